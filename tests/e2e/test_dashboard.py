@@ -5,6 +5,7 @@ import yaml
 
 from harness.browser import Browser
 from harness.controller import ROOT
+from harness.layout import misfits
 from harness.sender import Sender
 from harness.waiting import eventually
 from harness.workspace import flow
@@ -360,10 +361,79 @@ def test_a_viewer_on_a_phone_sees_every_page_and_is_told_what_it_may_not_do(lab,
                             f"streams/{lab.slug}": "Succeeded"}.items():
         page.goto(f"{lab.weir.url}/#/{fragment}")
         page.shows(words)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, fragment
+        assert misfits(page, f"viewer-{fragment.replace('/', '-')}") == []
+    page.setViewportSize(width=360, height=740)
     assert page.role("region", "Poll").field("Schedule").isDisabled()
     page.role("button", "Pause").press("Enter")
     page.css("#toasts").shows("warehouse:write")
     page.press_button("Rejects")
     page.shows("role member")
     assert lab.status()["state"] != "paused"
+
+
+def test_every_page_fits_its_window_with_long_names_and_wide_letters(weir, workspace, postgres, visit):
+    name, slug, table, column = "W" * 100, "w" * 200, "t" * 63, "c" * 63
+    source, destination = postgres.database("source"), postgres.database("destination")
+    source.sql(f"CREATE TABLE {table} ({column} int PRIMARY KEY, note text); INSERT INTO {table} VALUES (1, repeat('W', 500))")
+    weir.connect(name, url=source.url)
+    weir.connect("d" * 100, url=destination.url)
+    weir.connect("hooks", "webhook")
+    every_minute = ",".join(map(str, range(60))) + " 3 1 1 *"
+    flows = {f"flows/{slug}.yml": flow(name, "d" * 100, "s" * 63, name="W" * 200, live={"poll": every_minute}),
+             "flows/events.yml": flow("hooks", "d" * 100, live={"webhook": "on"})}
+    workspace.push({**flows, f"flows/{'b' * 200}.yml": flow(name, name, **{"k" * 200: 1})})
+    weir.api("POST", "/apply")
+    weir.run(slug)
+    destination.sql(f"ALTER TABLE {'s' * 63}.{table} ADD CONSTRAINT {'n' * 63} CHECK ({column} = 1)")
+    source.sql(f"INSERT INTO {table} VALUES (2, repeat('W', 500))")
+    weir.backfill(slug)
+    workspace.push(dict.fromkeys(flows))
+    weir.api("POST", "/apply")
+    found = []
+
+    def look(title, *words):
+        page.shows(*words)
+        found.extend(misfits(page, title))
+
+    page = visit(weir, token=None)
+    look("sign-in", "Sign in to Weir")
+    page = visit(weir, token=weir.cli("token", "create", name, "--role", "admin", "--grant", "warehouse:write").stdout.strip())
+    look("overview", "A plan is held", "1 problem", every_minute)
+    page.goto(f"{weir.url}/#/revisions")
+    page.css("summary", "2 to create").click()
+    look("revisions", table)
+    page.goto(f"{weir.url}/#/streams/{slug}")
+    look("stream", "Succeeded", "Counted", "written, of")
+    page.press_button("Rejects")
+    look("rejects", "n" * 63)
+    page.press_button("Verification")
+    source.sql(f"UPDATE {table} SET {column} = 3 WHERE {column} = 1")
+    page.press_button("Verify")
+    look("verification", "is extra")
+    page.goto(f"{weir.url}/#/streams/events")
+    page.press_button("URL and secret")
+    look("webhooks", "Subscribe by hand", "Webhook events")
+    page.css("dialog").press_button("Cancel")
+    page.goto(f"{weir.url}/#/connections")
+    page.row(name).press_button("Probe")
+    look("connections", "answered in")
+    page.goto(f"{weir.url}/#/connections/{name}")
+    page.role("heading", name).waitFor()
+    page.press_button("Probe")
+    page.field("Entity").selectOption(f"public.{table}")
+    look("connection", "2 rows in all")
+    page.press_button("Remove")
+    look("dialog", f"Remove {name}?")
+    page.css("dialog").press_button("Cancel")
+    page.goto(f"{weir.url}/#/new-connection")
+    look("new-connection", "What flow files call it")
+    page.goto(f"{weir.url}/#/new-flow")
+    page.field("Slug").fill("n" * 200)
+    page.field("Source").selectOption(name)
+    page.field("Destination").selectOption("d" * 100)
+    page.press_button("All")
+    page.css("summary").click()
+    look("new-flow", "Commit to main", "int32")
+    page.goto(f"{weir.url}/#/connections/{'x' * 200}")
+    look("missing", "There is no connection")
+    assert not found, "\n".join(found)
