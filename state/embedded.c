@@ -7,7 +7,7 @@
 
 #include "core/digest.h"
 #include "core/error.h"
-#include "core/pg/client.h"
+#include "core/pg/connect.h"
 #include "core/pg/quote.h"
 #include "core/private_file.h"
 #include "state/postmaster.h"

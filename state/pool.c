@@ -1,6 +1,7 @@
 #include "state/pool.h"
 
 #include "core/error.h"
+#include "core/pg/connect.h"
 #include "core/pg/quote.h"
 
 struct Pool {

@@ -1,6 +1,7 @@
 /* The PostgreSQL adapter's entry points. */
 #include "adapters/postgres/writer.h"
 #include "core/digest.h"
+#include "core/pg/connect.h"
 
 extern const Adapter postgres_adapter;
 
@@ -9,7 +10,7 @@ enum { COUNTED_BYTES = 8 << 20 }; /* a larger table's rows are estimated */
 Pg *destination_connect(const PgDestination *destination, GError **error)
 {
     return pg_connect(&(PgOptions){destination->url, destination->database, PG_PATIENCE_DATA, 15,
-                                   .host = destination->host},
+                                   .host = destination->host, .moves_rows = TRUE},
                       error);
 }
 

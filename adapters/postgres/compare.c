@@ -27,8 +27,7 @@ json_t *compare_stage(PgWriter *writer, guint most, GError **error)
 {
     Waiting stage = {.relation = writer->stage};
     g_autofree char *rows = differing_rows(writer, &stage);
-    if (!pg_script(writer->pg, "BEGIN; SET LOCAL statement_timeout = 0", error) ||
-        !stage_prepare(writer, &stage, error))
+    if (!pg_script(writer->pg, "BEGIN", error) || !stage_prepare(writer, &stage, error))
         return NULL;
     g_autoptr(PGresult) found = writer_query(
         writer, error,

@@ -132,13 +132,10 @@ gboolean lanes_write(PgWriter *writer, Batch *batch, const json_t *checkpoint, T
     g_autofree char *columns = clause_columns(writer, "");
     Loading *loading = g_new0(Loading, 1);
     /* The timeout is for someone else's lock, queued between this batch and an earlier one. */
-    *loading =
-        (Loading){g_queue_pop_head(&writer->idle_lanes), .batch = batch_take(batch),
-                  .checkpoint = json_deep_copy(checkpoint),
-                  .begin = ledger_opening(
-                      writer, NO_WAIT
-                      "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = 0;"),
-                  .target = sql_format("%s (%s)", relation, columns)};
+    *loading = (Loading){g_queue_pop_head(&writer->idle_lanes), .batch = batch_take(batch),
+                         .checkpoint = json_deep_copy(checkpoint),
+                         .begin = ledger_opening(writer, NO_WAIT "SET LOCAL lock_timeout = '10s';"),
+                         .target = sql_format("%s (%s)", relation, columns)};
     loading->thread = g_thread_new("loading", load, loading);
     g_queue_push_tail(&writer->loading, loading);
     return TRUE;

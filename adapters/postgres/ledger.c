@@ -57,9 +57,8 @@ static gboolean stop_predecessors(const PgWriter *writer, GError **error)
 char *ledger_opening(const PgWriter *writer, const char *settings)
 {
     g_autofree char *name = session_name(writer, writer->target.lane);
-    return sql_format(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL application_name = '%s%d'; SET LOCAL statement_timeout = 0; %s",
-        name, writer->target.fence, settings);
+    return sql_format("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL application_name = '%s%d'; %s", name,
+                      writer->target.fence, settings);
 }
 
 /* A frozen worker may have no successor, as when its run was cancelled or its source is down. */

@@ -16,17 +16,11 @@ static const Setting SETTINGS[] = {
     {0},
 };
 
-/* A read lasts as long as the destination needs. Not every version has all of these. */
-static const char LIFT_TIMEOUTS[] =
-    "SELECT set_config(name, '0', false)"
-    " FROM unnest('{statement_timeout,idle_in_transaction_session_timeout,transaction_timeout}'::text[]) name"
-    " WHERE current_setting(name, true) IS NOT NULL";
-
 Pg *postgres_connect(const PostgresSource *source, const Host *host, GError **error)
 {
-    g_autoptr(Pg) pg = pg_connect(
-        &(PgOptions){source->url, source->database, PG_PATIENCE_DATA, OLDEST_MAJOR, .host = host}, error);
-    return pg && pg_script(pg, LIFT_TIMEOUTS, error) ? g_steal_pointer(&pg) : NULL;
+    return pg_connect(&(PgOptions){source->url, source->database, PG_PATIENCE_DATA, OLDEST_MAJOR,
+                                   .host = host, .moves_rows = TRUE},
+                      error);
 }
 
 static void close_source(Source *base)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "connectors/connector.h"
-#include "core/pg/client.h"
+#include "core/pg/connect.h"
 
 typedef struct {
     Source base;

@@ -17,109 +17,35 @@ struct Pg {
 
 enum { MOST_PREPARED = 256 };
 
-static const char SESSION_SETTINGS[] =
-    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres';"
-    "SET extra_float_digits = 3; SET bytea_output = 'hex'; SET standard_conforming_strings = on;"
-    "SET client_min_messages = error; SET row_security = off; SET jit = off";
-
 const char *pg_format_int(char *buffer, gint64 number)
 {
     g_snprintf(buffer, 24, "%" G_GINT64_FORMAT, number);
     return buffer;
 }
 
-/* libpq's own complaint about a malformed string quotes it, password and all. So does its complaint about a
- * host or port, when an unescaped @ or / made part of the password look like one. */
-static gboolean check_url(const char *url, GError **error)
-{
-    PQconninfoOption *options = PQconninfoParse(url, NULL);
-    gboolean ok = options != NULL;
-    for (const PQconninfoOption *option = options; option && option->keyword; option++) {
-        if (!option->val)
-            continue;
-        if (g_str_equal(option->keyword, "password"))
-            redact_register(option->val);
-        else if (g_str_equal(option->keyword, "host"))
-            ok = ok && (option->val[0] == '/' || !strchr(option->val, '@'));
-        else if (g_str_equal(option->keyword, "port"))
-            ok = ok && strspn(option->val, "0123456789,") == strlen(option->val);
-        else if (g_str_equal(option->keyword, "dbname"))
-            ok = ok && !(strchr(option->val, '@') && strchr(option->val, '/'));
-    }
-    PQconninfoFree(options);
-    return ok || fail_as(error, ERROR_INVALID,
-                         "the address is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE; "
-                         "write @, / and %% in a password as %%40, %%2F and %%25");
-}
-
-static gboolean fail_connection(const Pg *pg, ErrorCode code, GError **error)
+gboolean pg_fail(const Pg *pg, GError **error)
 {
     g_autofree char *message = redact(PQerrorMessage(pg->connection));
     message[strcspn(message, "\n")] = '\0';
-    return fail_as(error, code, "%s", *message ? message : "the connection was lost");
-}
-
-gboolean pg_fail(const Pg *pg, GError **error)
-{
-    return fail_connection(pg, ERROR_TRANSIENT, error);
-}
-
-static ErrorCode code_for_refusal(const char *message)
-{
-    if (strstr(message, "authentication failed") || strstr(message, "no password supplied"))
-        return ERROR_DENIED;
-    return strstr(message, "does not exist") ? ERROR_INVALID : ERROR_TRANSIENT;
+    return fail_as(error, ERROR_TRANSIENT, "%s", *message ? message : "the connection was lost");
 }
 
 static void ignore_notice(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const char *message)
 {
 }
 
-Pg *pg_connect(const PgOptions *options, GError **error)
+Pg *pg_new(PGconn *connection, const Host *host, guint patience)
 {
-    if (!check_url(options->url, error))
-        return NULL;
-    /* Given no password, libpq would send this process's own to whatever server the address names. */
-    const char *password = options->from_operator ? NULL : "none given";
-    const char *password_file = options->from_operator ? NULL : "/dev/null/none";
-    /* The URL overrides the keywords before it, and those after override the URL. */
-    const char *const keywords[] = {"connect_timeout",  "keepalives_idle",  "keepalives_interval",
-                                    "keepalives_count", "application_name", "password",
-                                    "dbname",           "dbname",           "client_encoding",
-                                    "passfile",         "replication",      NULL};
-    const char *const values[] = {"10",
-                                  "30",
-                                  "10",
-                                  "3",
-                                  "weir",
-                                  password,
-                                  options->url,
-                                  options->database,
-                                  "UTF8",
-                                  password_file,
-                                  options->replication ? "database" : "false",
-                                  NULL};
-    g_autoptr(Pg) pg = g_new0(Pg, 1);
-    pg->host = options->host;
-    pg->patience = options->patience;
-    pg->prepared = g_ptr_array_new_with_free_func(g_free);
-    pg->connection = PQconnectdbParams(keywords, values, TRUE);
-    if (PQstatus(pg->connection) != CONNECTION_OK) {
-        fail_connection(pg, code_for_refusal(PQerrorMessage(pg->connection)), error);
-        return NULL;
-    }
-    int major = PQserverVersion(pg->connection) / 10000;
-    if (major < options->oldest_major)
-        return fail_null(error, ERROR_INVALID, "the server is PostgreSQL %d; this needs %d or later", major,
-                         options->oldest_major);
-    PQsetNoticeProcessor(pg->connection, ignore_notice, NULL);
-    PQsetnonblocking(pg->connection, TRUE);
-    if (!pg_script(pg, SESSION_SETTINGS, error))
-        return NULL;
-    /* So that a statement ends when its client has gone. Old servers and some systems have no such setting.
-     */
-    pg_script(pg, "SET client_connection_check_interval = '2s'", NULL);
-    return g_steal_pointer(&pg);
+    Pg *pg = g_new(Pg, 1);
+    *pg = (Pg){connection, host, patience, .prepared = g_ptr_array_new_with_free_func(g_free)};
+    PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    PQsetnonblocking(connection, TRUE);
+    return pg;
+}
+
+void pg_set_patience(Pg *pg, guint patience)
+{
+    pg->patience = patience;
 }
 
 void pg_close(Pg *pg)

@@ -1,7 +1,5 @@
 /* A libpq connection whose every wait has a deadline and can be cancelled, and whose errors are sorted by
- * what to do next and hold neither credentials nor row values.
- *
- * Every session runs in UTC, with ISO dates, exact floats and `row_security = off`. */
+ * what to do next and hold neither credentials nor row values. connect.h opens one. */
 #pragma once
 
 #include <libpq-fe.h>
@@ -12,21 +10,6 @@
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
 
 typedef struct Pg Pg;
-
-enum {
-    PG_PATIENCE_CONTROL = 30, /* seconds of silence from the state database or the secret store */
-    PG_PATIENCE_DATA = 3600,  /* and from a source or destination, which may sort or index for long */
-};
-
-typedef struct {
-    const char *url;      /* a URL or key=value string */
-    const char *database; /* in place of the URL's. Only ever a name, so it cannot redirect the credential */
-    guint patience;
-    int oldest_major;
-    const Host *host;
-    gboolean replication;   /* for logical replication, which takes only scripts */
-    gboolean from_operator; /* only such an address may use PGPASSWORD or a password file */
-} PgOptions;
 
 /* Values for $1, $2…; NULL is SQL's NULL. Only `values` and `count` are needed for text values. */
 typedef struct {
@@ -47,7 +30,9 @@ typedef struct {
 #define PG_BOOL(flag) ((flag) ? "t" : "f")
 const char *pg_format_int(char *buffer, gint64 number);
 
-Pg *pg_connect(const PgOptions *options, GError **error);
+/* Takes the connection. A wait fails after `patience` seconds of silence. */
+Pg *pg_new(PGconn *connection, const Host *host, guint patience);
+void pg_set_patience(Pg *pg, guint patience);
 void pg_close(Pg *pg);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pg, pg_close)
 

@@ -5,8 +5,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from conformance.log import LARGE, follow, loaded
-from harness.postgres import PASSWORD, Database, Postgres
-from harness.tools import from_conda_forge
+from harness.postgres import PASSWORD, Database, Postgres, programs_of
 from harness.waiting import eventually
 from test_log import ITEMS, SLOTS, control, error_of, look_again, mirrored, pause, published, reads, run_advice
 
@@ -50,7 +49,7 @@ def test_a_large_value_is_not_taken_from_a_row_that_was_rejected(lab):
 
 
 def test_generated_columns_do_not_make_updates_fail_on_postgresql_18(lab):
-    server = Postgres(programs=from_conda_forge("postgresql-18", "initdb", "postgresql=18").parent)
+    server = Postgres(programs=programs_of(18))
     try:
         lab.source = server.database()
         lab.read_from("postgres", url=lab.source.url)

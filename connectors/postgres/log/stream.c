@@ -41,7 +41,7 @@ static Log *open_log(Source *base, LogMark *mark, const char **loss, GError **er
     g_autoptr(Log) log = g_new0(Log, 1);
     *log = (Log){.url = g_strdup(source->url), .database = g_strdup(source->database), .host = source->host};
     log->pg = pg_connect(&(PgOptions){source->url, source->database, LONGEST_SILENCE, .host = source->host,
-                                      .replication = TRUE},
+                                      .moves_rows = TRUE, .replication = TRUE},
                          error);
     g_autoptr(PGresult) system = log->pg ? pg_script_query(log->pg, "IDENTIFY_SYSTEM", error) : NULL;
     if (!system)

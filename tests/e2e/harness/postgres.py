@@ -1,4 +1,4 @@
-"""A real PostgreSQL server on a free loopback port."""
+"""A real PostgreSQL server on a free loopback port: Debian's, or the major version that WEIR_TEST_POSTGRES names."""
 
 import glob
 import itertools
@@ -10,11 +10,19 @@ from pathlib import Path
 
 import psycopg
 
+from harness.tools import from_conda_forge
 from harness.waiting import free_port
 
 PASSWORD = "tr0ub4dor-and-3"
-BIN = Path(max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), key=lambda path: int(path.split("/")[4]))).parent
 QUICK = {"fsync": "off", "full_page_writes": "off", "max_connections": "200", "wal_level": "logical"}
+
+
+def programs_of(major):
+    return from_conda_forge(f"postgresql-{major}", "initdb", f"postgresql={major}").parent
+
+
+BIN = programs_of(os.environ["WEIR_TEST_POSTGRES"]) if os.environ.get("WEIR_TEST_POSTGRES") else \
+    Path(max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), key=lambda path: int(path.split("/")[4]))).parent
 
 
 def roomy_memory():
@@ -30,7 +38,7 @@ class Database:
 
     def connect(self, **options):
         """A connection of the caller's own; not in autocommit unless asked."""
-        return psycopg.connect(self.url, **options)
+        return psycopg.connect(self.url, **{"client_encoding": "UTF8", **options})
 
     def sql(self, statement, *values):
         if self._connection is None or self._connection.closed:
@@ -58,7 +66,7 @@ class Database:
                               " WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped", relation))
 
     def dump(self):
-        return subprocess.run([BIN / "pg_dump", self.url], check=True, capture_output=True, text=True).stdout
+        return subprocess.run([self.server.programs / "pg_dump", self.url], check=True, capture_output=True, text=True).stdout
 
     def close(self):
         if self._connection is not None:
@@ -68,7 +76,8 @@ class Database:
 class Postgres:
     """`settings` replace the ones that trade durability for speed. Its folder is made in `parent`, if given."""
 
-    def __init__(self, settings=None, programs=BIN, parent=None):
+    def __init__(self, settings=None, programs=BIN, parent=None, env=None):
+        self.env = {**os.environ, **(env or {})}
         self.programs, settings = programs, QUICK if settings is None else settings
         parent = parent or (roomy_memory() if settings.get("fsync") == "off" else None)
         self.folder = Path(tempfile.mkdtemp(prefix="weir-postgres-", dir=parent))
@@ -87,15 +96,15 @@ class Postgres:
         self.start()
 
     def _run(self, program, *arguments):
-        subprocess.run([self.programs / program, *arguments], cwd=self.folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([self.programs / program, *arguments], cwd=self.folder, user=self._user, env=self.env, check=True, stdout=subprocess.DEVNULL)
 
     def url(self, database, user="tester", password=PASSWORD):
         return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{database}"
 
-    def database(self, prefix="db"):
+    def database(self, prefix="db", encoding=None):
         """A new, empty database."""
         name = f"{prefix}_{next(self._numbers)}"
-        self.admin.sql(f"CREATE DATABASE {name}")
+        self.admin.sql(f"CREATE DATABASE {name}" + (f" ENCODING '{encoding}' TEMPLATE template0" if encoding else ""))
         return Database(self, name)
 
     def start(self):

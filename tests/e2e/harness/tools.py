@@ -29,16 +29,32 @@ def from_conda_forge(name, program, *packages):
     return _once(name, f"bin/{program}", install)
 
 
-def old_clickhouse():
-    """Debian's server and the libraries that it lacks, only unpacked. Returns the folder that holds them."""
+def from_debian(name, program, *packages):
+    """Debian's packages and the libraries that they lack, only unpacked, as installing would start a server. Returns their folder."""
     def install(prefix):
         prefix.mkdir(exist_ok=True)
-        plan = run("apt-get", "install", "--simulate", "--reinstall", "--no-install-recommends", "clickhouse-server", "clickhouse-common").stdout
+        plan = run("apt-get", "install", "--simulate", "--reinstall", "--no-install-recommends", *packages).stdout
         run("apt-get", "download", "-qq", *(line.split()[1] for line in plan.splitlines() if line.startswith("Inst ")), cwd=prefix)
-        for package in sorted(prefix.glob("*.deb"), key=lambda path: path.name.startswith("clickhouse-server")):
+        # The one that has the program goes last, so that an install that was cut short is not taken for whole.
+        for package in sorted(prefix.glob("*.deb"), key=lambda path: path.name.startswith(packages[0])):
             run("dpkg-deb", "-x", package, prefix)
 
-    return _once("clickhouse", "usr/sbin/clickhouse-server", install).parents[2]
+    _once(name, program, install)
+    return HOME / name
+
+
+def old_clickhouse():
+    return from_debian("clickhouse", "usr/sbin/clickhouse-server", "clickhouse-server", "clickhouse-common")
+
+
+def locales(*names):
+    """A folder for LOCPATH that has these, in UTF-8."""
+    def install(prefix):
+        prefix.mkdir(exist_ok=True)
+        for name in names:
+            run("localedef", "-i", name, "-f", "UTF-8", prefix / f"{name}.UTF-8")
+
+    return _once("-".join(("locales", *names)), f"{names[-1]}.UTF-8/LC_MONETARY", install).parents[1]
 
 
 def promtool(*arguments, stdin=None):

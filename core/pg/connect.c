@@ -1,0 +1,146 @@
+#include "core/pg/connect.h"
+
+#include <string.h>
+
+#include "core/error.h"
+#include "core/pg/pooler.h"
+#include "core/pg/quote.h"
+#include "core/redact.h"
+
+/* Seconds for each step of opening. A pooler lets a client in at once, and then keeps its first statement
+ * waiting until a session is free. */
+enum { OPENING_PATIENCE = 10 };
+
+static const char SETTINGS[] =
+    "('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'),"
+    " ('bytea_output', 'hex'), ('xmloption', 'content'), ('array_nulls', 'on'), ('standard_conforming_strings', 'on'),"
+    " ('quote_all_identifiers', 'off'), ('default_transaction_isolation', 'read committed'),"
+    " ('client_min_messages', 'error'), ('row_security', 'off'), ('jit', 'off'), ('idle_session_timeout', '0')";
+
+static const char NO_TIME_LIMITS[] =
+    ", ('statement_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0')";
+
+/* libpq's own complaint about a malformed string quotes it, password and all. So does its complaint about a
+ * host or port, when an unescaped @ or / made part of the password look like one. */
+static gboolean check_url(const char *url, GError **error)
+{
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    gboolean ok = options != NULL, replicates = FALSE;
+    for (const PQconninfoOption *option = options; option && option->keyword; option++) {
+        if (!option->val)
+            continue;
+        if (g_str_equal(option->keyword, "password"))
+            redact_register(option->val);
+        else if (g_str_equal(option->keyword, "replication"))
+            replicates =
+                !g_strv_contains((const char *const[]){"", "0", "false", "no", "off", NULL}, option->val);
+        else if (g_str_equal(option->keyword, "host"))
+            ok = ok && (option->val[0] == '/' || !strchr(option->val, '@'));
+        else if (g_str_equal(option->keyword, "port"))
+            ok = ok && strspn(option->val, "0123456789,") == strlen(option->val);
+        else if (g_str_equal(option->keyword, "dbname"))
+            ok = ok && !(strchr(option->val, '@') && strchr(option->val, '/'));
+    }
+    PQconninfoFree(options);
+    if (replicates)
+        return fail_as(error, ERROR_INVALID,
+                       "remove `replication` from the address; Weir adds it where it is needed");
+    return ok || fail_as(error, ERROR_INVALID,
+                         "the address is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE; "
+                         "write @, / and %% in a password as %%40, %%2F and %%25");
+}
+
+static ErrorCode code_for_refusal(const char *message)
+{
+    if (strstr(message, "authentication failed") || strstr(message, "no password supplied"))
+        return ERROR_DENIED;
+    gboolean misnamed = strstr(message, "does not exist") || strstr(message, "no such database");
+    return misnamed ? ERROR_INVALID : ERROR_TRANSIENT;
+}
+
+static gboolean fail_refused(const Pg *pg, GError **error)
+{
+    const char *message = PQerrorMessage(pg_raw(pg));
+    if (strstr(message, "unsupported startup parameter: replication"))
+        return fail_as(error, ERROR_INVALID,
+                       "this address is a pooler's, which cannot carry the server's log;"
+                       " point the connection at the server itself");
+    g_autoptr(GError) refusal = NULL;
+    pg_fail(pg, &refusal);
+    refusal->code = code_for_refusal(message);
+    return fail_with(error, &refusal);
+}
+
+/* Logs in, and runs nothing. */
+static Pg *log_in(const PgOptions *options, GError **error)
+{
+    /* The URL overrides what comes before it, and what comes after overrides the URL. NULL is no value. */
+    const char *const parameters[][2] = {
+        {"connect_timeout", PG_INT(OPENING_PATIENCE)},
+        {"keepalives_idle", "30"},
+        {"keepalives_interval", "10"},
+        {"keepalives_count", "3"},
+        {"application_name", "weir"},
+        /* Given no password, libpq would send this process's own to whatever server the address names. */
+        {"password", options->from_operator ? NULL : "none given"},
+        {"dbname", options->url},
+        {"dbname", options->database},
+        {"client_encoding", "UTF8"},
+        {"passfile", options->from_operator ? NULL : "/dev/null/none"},
+        {"replication", options->replication ? "database" : NULL},
+    };
+    const char *keywords[G_N_ELEMENTS(parameters) + 1] = {0}, *values[G_N_ELEMENTS(parameters) + 1] = {0};
+    for (guint i = 0; i < G_N_ELEMENTS(parameters); i++) {
+        keywords[i] = parameters[i][0];
+        values[i] = parameters[i][1];
+    }
+    g_autoptr(Pg) pg = pg_new(PQconnectdbParams(keywords, values, TRUE), options->host, OPENING_PATIENCE);
+    if (PQstatus(pg_raw(pg)) != CONNECTION_OK) {
+        fail_refused(pg, error);
+        return NULL;
+    }
+    int major = PQserverVersion(pg_raw(pg)) / 10000;
+    if (major < options->oldest_major)
+        return fail_null(error, ERROR_INVALID, "the server is PostgreSQL %d; this needs %d or later", major,
+                         options->oldest_major);
+    return g_steal_pointer(&pg);
+}
+
+/* Applies those of the settings that the server's version has, if `condition` holds. */
+static gboolean apply_settings(Pg *pg, const PgOptions *options, const char *condition, gboolean *applied,
+                               GError **error)
+{
+    g_autofree char *sql =
+        sql_format("SELECT set_config(name, value, false) FROM (VALUES %s%s) wanted (name, value)"
+                   " WHERE current_setting(name, true) IS NOT NULL AND %s",
+                   SETTINGS, options->moves_rows ? NO_TIME_LIMITS : "", condition);
+    g_autoptr(PGresult) result = pg_script_query(pg, sql, error);
+    *applied = result && PQntuples(result) > 0;
+    return result != NULL;
+}
+
+/* A server tells a client its process id at login. A pooler makes one up, since it has none to give yet. */
+static gboolean set_up(Pg *pg, const PgOptions *options, GError **error)
+{
+    g_autofree char *is_direct = sql_format("pg_backend_pid() = %d", (gint64)PQbackendPID(pg_raw(pg)));
+    gboolean applied;
+    if (!apply_settings(pg, options, is_direct, &applied, error))
+        return fail_context(error, "logged in, but got no session; behind a pooler, its pool may be full");
+    if (applied)
+        return TRUE;
+    g_autoptr(Pg) other = log_in(options, error);
+    return other && pooler_check_keeps_sessions(pg, other, error) &&
+           apply_settings(pg, options, "true", &applied, error);
+}
+
+Pg *pg_connect(const PgOptions *options, GError **error)
+{
+    g_autoptr(Pg) pg = check_url(options->url, error) ? log_in(options, error) : NULL;
+    if (!pg || !set_up(pg, options, error))
+        return NULL;
+    /* So that a statement ends when its client has gone. Old servers and some systems have no such setting.
+     */
+    pg_script(pg, "SET client_connection_check_interval = '2s'", NULL);
+    pg_set_patience(pg, options->patience);
+    return g_steal_pointer(&pg);
+}
