@@ -62,12 +62,13 @@ struct Adapter {
     const Setting *settings;
     const char *default_schema;
     gsize longest_name;
-    gboolean takes_pg_binary;
     gboolean fills_optimistically; /* it takes a load that `fills` */
 
     /* As for a connector's source. It may have writers of several tables, which are called one at a time. */
     Destination *(*open)(const json_t *config, const char *database, const Host *host, GError **error);
     void (*close)(Destination *destination);
+    /* Optional, for one that takes ENCODING_PG_BINARY: the major version of PostgreSQL that it is. */
+    int (*pg_binary_major)(const Destination *destination);
 
     Writer *(*attach)(Destination *destination, const Target *target, GError **error);
     void (*detach)(Writer *writer);

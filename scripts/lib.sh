@@ -10,7 +10,7 @@ BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config git ca-certificates
 
 # shellcheck disable=SC2034
 TEST_PACKAGES=(libcmocka-dev python3-pytest python3-psycopg python3-pymysql python3-yaml mariadb-server
-    python3-pymongo python3-bson-ext python3-graphql-core)
+    python3-pymongo python3-bson-ext python3-graphql-core locales)
 
 step() {
     printf '\n== %s\n' "$*"

@@ -29,11 +29,19 @@ static Destination *open_destination(const json_t *config, const char *database,
 {
     PgDestination *destination = g_new0(PgDestination, 1);
     g_autoptr(Destination) base = &destination->base;
-    *destination = (PgDestination){
-        {&postgres_adapter}, NULL, host, g_strdup(json_text(config, "url")), g_strdup(database),
-        g_ptr_array_new()};
+    *destination = (PgDestination){{.adapter = &postgres_adapter},
+                                   NULL,
+                                   host,
+                                   g_strdup(json_text(config, "url")),
+                                   g_strdup(database),
+                                   g_ptr_array_new()};
     destination->pg = destination_connect(destination, error);
     return destination->pg ? g_steal_pointer(&base) : NULL;
+}
+
+static int binary_major(const Destination *destination)
+{
+    return pg_major(((const PgDestination *)destination)->pg);
 }
 
 static PGresult *run_formatted(const PgWriter *writer, GError **error, const char *format, va_list args)
@@ -127,12 +135,13 @@ static Writer *attach(Destination *destination, const Target *target, GError **e
     return ledger_attach((PgWriter *)writer, error) ? g_steal_pointer(&writer) : NULL;
 }
 
-/* A key is much quicker to build after the rows are in, so a first load leaves it to the end. */
+/* A key is much quicker to build after the rows are in, so a first load leaves it to the end. But a table
+ * that is published refuses updates and deletes until it has one. */
 static gboolean choose_path(PgWriter *writer, GError **error)
 {
     const Load *load = writer->load;
     const Mode *mode = writer->mode;
-    gboolean empty = writer->base.stored.empty, keyed;
+    gboolean empty = writer->base.stored.empty, keyed, published = FALSE;
     if (!keys_present(writer, &keyed, error))
         return FALSE;
     writer->keyed = keyed;
@@ -140,10 +149,15 @@ static gboolean choose_path(PgWriter *writer, GError **error)
     writer->filling =
         plain && mode->key_is_unique && !mode->versioned && (empty || (load->resumed && !keyed));
     writer->optimistic = plain && (mode->versioned || load->fills) && mode_is_keyed(mode) && empty;
-    gboolean later = writer->filling || load->rebuild || (load->staged && empty && !mode->versioned);
-    if (keyed || load->rebuild)
-        return TRUE;
-    return keys_drop_outdated(writer, error) && (later || keys_build(writer, error));
+    if ((!keyed && !load->rebuild && !keys_drop_outdated(writer, error)) ||
+        (!(keyed && mode_is_keyed(mode)) && !keys_lack_identity(writer, &published, error)))
+        return FALSE;
+    gboolean later = writer->filling || (load->staged && empty && !mode->versioned);
+    gboolean builds = !keyed && !load->rebuild && (published || !later);
+    gboolean gains_identity = builds && mode_is_keyed(mode);
+    return (!builds || keys_build(writer, error)) &&
+           (!published || gains_identity ||
+            writer_run(writer, NULL, error, "ALTER TABLE %s REPLICA IDENTITY FULL", writer->table));
 }
 
 static gboolean begin(Writer *base, const Load *load, Schema *columns, const json_t *checkpoint,
@@ -298,10 +312,10 @@ const Adapter postgres_adapter = {
     .settings = SETTINGS,
     .default_schema = "public",
     .longest_name = LONGEST_NAME,
-    .takes_pg_binary = TRUE,
     .fills_optimistically = TRUE,
     .open = open_destination,
     .close = close_destination,
+    .pg_binary_major = binary_major,
     .attach = attach,
     .detach = detach,
     .begin = begin,

@@ -1,8 +1,11 @@
 /* The index by which rows are found: a primary key, or for kept versions a plain index. */
 #include "adapters/postgres/writer.h"
 #include "core/digest.h"
+#include "core/strv.h"
 
 #define KEY_PREFIX RESERVED_PREFIX "key_"
+
+enum { SURELY_INDEXED_BYTES = 2000 }; /* an index takes about 2,700 a row, after compressing them */
 
 static gboolean wants_index(const Mode *mode)
 {
@@ -88,7 +91,7 @@ gboolean keys_build(const PgWriter *writer, GError **error)
         writer->target.schema, writer->target.table, key);
 }
 
-gboolean keys_index_layout(const PgWriter *writer, GError **error)
+static gboolean index_layout(const PgWriter *writer, const char *relation, GError **error)
 {
     FOR_EACH_STRING(field, writer->target.layout_columns) {
         const Column *column = schema_find(writer->fields, field);
@@ -99,10 +102,62 @@ gboolean keys_index_layout(const PgWriter *writer, GError **error)
             writer, error,
             "SELECT FROM pg_attribute WHERE attrelid = %L::regclass AND attname = %L"
             " AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indkey[0] = attnum)",
-            writer->table, name);
+            relation, name);
         if (!bare || (PQntuples(bare) > 0 &&
-                      !writer_run(writer, NULL, error, "CREATE INDEX ON %s (%I)", writer->table, name)))
+                      !writer_run(writer, NULL, error, "CREATE INDEX ON %s (%I)", relation, name)))
             return FALSE;
     }
     return TRUE;
+}
+
+gboolean keys_index_layout(const PgWriter *writer, GError **error)
+{
+    return index_layout(writer, writer->table, error);
+}
+
+gboolean keys_lack_identity(const PgWriter *writer, gboolean *lacks, GError **error)
+{
+    g_autoptr(PGresult) found = writer_query(
+        writer, error,
+        "SELECT FROM pg_class c, pg_publication p WHERE c.oid = %L::regclass AND (pubupdate OR pubdelete)"
+        " AND relreplident <> 'f' AND pg_get_replica_identity_index(c.oid) IS NULL AND (puballtables"
+        "  OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid)"
+        "  OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = relnamespace))",
+        writer->table);
+    *lacks = found && PQntuples(found) > 0;
+    return found != NULL;
+}
+
+gboolean keys_may_overflow(const PgWriter *writer, const Batch *batch)
+{
+    g_autoptr(GArray) indexed = g_array_new(FALSE, FALSE, sizeof(guint));
+    FOR_EACH(const Column, column, batch->schema->columns) {
+        gboolean in_key = wants_index(writer->mode) && strv_has(writer->mode->key, column->name);
+        if (!type_is_integer(column->type) &&
+            (in_key || strv_has(writer->target.layout_columns, column->name)))
+            g_array_append_val(indexed, column_index);
+    }
+    for (guint row = 0; indexed->len > 0 && row < batch->rows; row++) {
+        gint64 bytes = 0;
+        for (guint i = 0; i < indexed->len; i++)
+            bytes += batch_row(batch, row)[g_array_index(indexed, guint, i)].length;
+        if (bytes > SURELY_INDEXED_BYTES)
+            return TRUE;
+    }
+    return FALSE;
+}
+
+gboolean keys_index_early(PgWriter *writer, GError **error)
+{
+    if (writer->indexed_early)
+        return TRUE;
+    writer->indexed_early = TRUE;
+    if (!writer->load->staged)
+        return keys_build(writer, error) && keys_index_layout(writer, error);
+    g_autofree char *key = clause_key(writer, "");
+    /* The constant takes the room of the version that an append table's index has. */
+    return (!wants_index(writer->mode) ||
+            writer_run(writer, NULL, error, "CREATE INDEX ON %s (%s%s)", writer->stage, key,
+                       mode_is_keyed(writer->mode) ? "" : ", (0::bigint)")) &&
+           index_layout(writer, writer->stage, error);
 }

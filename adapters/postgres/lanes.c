@@ -115,7 +115,7 @@ static gboolean only_adds(const PgWriter *writer, const Batch *batch)
         writer->load->staged && (!mode->key || mode->key_is_unique) && !unchanged_pays(writer, batch);
     return lanes_for(writer, batch) > 1 && batch->encoding == ENCODING_PG_BINARY &&
            batch->schema == writer->schema && !mode->versioned && (writer->filling || stages_all) &&
-           !writer_casts(writer);
+           !writer_casts(writer) && !keys_may_overflow(writer, batch);
 }
 
 gboolean lanes_write(PgWriter *writer, Batch *batch, const json_t *checkpoint, Tally *tally, GError **error)

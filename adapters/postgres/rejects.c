@@ -58,11 +58,17 @@ gboolean reject_row(const PgWriter *writer, const Batch *batch, guint row, const
     g_autofree char *record_text = json_to_text(record);
 
     g_autofree char *digest = reject_digest(record_text);
+    /* The row may have been refused for a character that the database cannot hold. */
+    g_autofree char *escaped = g_str_equal(pg_encoding(writer->pg), "UTF8")
+                                   ? NULL
+                                   : json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
     g_autofree char *sql =
         sql_format("INSERT INTO %s (table_name, digest, key, record, reason) VALUES ($1, $2, $3, $4, $5)"
                    " ON CONFLICT (table_name, digest) DO UPDATE"
                    " SET reason = excluded.reason, last_seen_at = excluded.last_seen_at",
                    writer->rejects);
-    return pg_run(writer->pg, sql,
-                  PG_ARGS(writer->target.table, digest, json_string_value(key), record_text, why), error);
+    return pg_run(
+        writer->pg, sql,
+        PG_ARGS(writer->target.table, digest, json_string_value(key), escaped ? escaped : record_text, why),
+        error);
 }

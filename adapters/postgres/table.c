@@ -96,10 +96,13 @@ static gboolean append_growth(const PgWriter *writer, const json_t *existing, GS
         if (!type) {
             sql_append(actions, ", ADD %s %s", slot->name, slot->stored_type);
         } else if (!g_str_equal(type, slot->stored_type)) {
-            /* Through text, since a direct cast rounds floats. A mere change of length needs no rewrite. */
+            /* Through text, since a direct cast rounds floats. But a mere change of length needs no rewrite,
+             * and money's text is no number. */
             gboolean resized = strncmp(type, slot->stored_type, strcspn(type, "(")) == 0;
+            gboolean direct = resized || (g_str_has_prefix(type, "money") &&
+                                          g_str_has_prefix(slot->stored_type, "numeric"));
             sql_append(actions, ", ALTER %s TYPE %s USING %s%s::%s", slot->name, slot->stored_type,
-                       slot->name, resized ? "" : "::text", slot->stored_type);
+                       slot->name, direct ? "" : "::text", slot->stored_type);
             widens = TRUE;
         }
     }

@@ -153,7 +153,8 @@ gboolean unchanged_pays(const PgWriter *writer, const Batch *batch)
     const Mode *mode = writer->mode;
     return batch->is_copy_data && batch->rows >= FEWEST_ROWS && writer->load->whole &&
            !writer->load->rebuild && !writer->base.stored.empty && !writer->filling && writer->keyed &&
-           mode_is_keyed(mode) && mode->key_is_unique && !writer_casts(writer);
+           mode_is_keyed(mode) && mode->key_is_unique && !writer_casts(writer) &&
+           g_str_equal(pg_encoding(writer->pg), "UTF8");
 }
 
 gboolean unchanged_leave_out(PgWriter *writer, const Batch *batch, GArray *rows, GError **error)

@@ -210,6 +210,8 @@ gboolean write_batch(PgWriter *writer, Batch *batch, Tally *tally, GError **erro
                                  (writer->optimistic && writer->load->fills)};
     if (batch->rows == 0)
         return TRUE;
+    if (keys_may_overflow(writer, batch) && !keys_index_early(writer, error))
+        return FALSE;
     if (writer->optimistic && writer->mode->versioned &&
         !versions_skip(writer, batch, &writing.direct, error))
         return FALSE;

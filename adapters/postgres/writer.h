@@ -57,6 +57,7 @@ typedef struct {
     gint64 staged_rows; /* with those of which only the key is kept, in `seen` */
     gboolean has_seen;
     gboolean keyed; /* its key had an index when the load began */
+    gboolean indexed_early;
 
     Schema *schema; /* what `slots` describe; NULL when they must be worked out again */
     GPtrArray *slots;
@@ -112,6 +113,13 @@ gboolean keys_present(const PgWriter *writer, gboolean *present, GError **error)
 gboolean keys_drop_outdated(const PgWriter *writer, GError **error);
 gboolean keys_build(const PgWriter *writer, GError **error);
 gboolean keys_index_layout(const PgWriter *writer, GError **error);
+/* Whether a publication of the destination's wants the table's updates or deletes, and it has no replica
+ * identity to name their rows by. */
+gboolean keys_lack_identity(const PgWriter *writer, gboolean *lacks, GError **error);
+/* Whether a value that is to be indexed may be too long for an index. */
+gboolean keys_may_overflow(const PgWriter *writer, const Batch *batch);
+/* Indexes the table or stage now, so that such a value is refused with its row, and not at the load's end. */
+gboolean keys_index_early(PgWriter *writer, GError **error);
 
 /* latest.c: the <table>_latest view. */
 gboolean latest_refresh(const PgWriter *writer, GError **error);

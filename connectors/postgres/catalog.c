@@ -11,7 +11,7 @@ static const char DEFAULT_SCHEMA[] = "public";
 /* The columns that the role can read; all of them if it can read none, so that the read says why. */
 static const char COLUMNS[] =
     "SELECT json_agg(json_build_object("
-    "   'name', a.attname, 'number', a.attnum, 'type', " POSTGRES_PORTABLE_TYPE ","
+    "   'name', a.attname, 'number', a.attnum, 'type', %s, 'notes', %s,"
     "   'required', a.attnotnull AND c.relkind <> 'f',"
     "   'indexed', a.attnum = ANY (ARRAY(SELECT indkey[0] FROM pg_index"
     "                                    WHERE indrelid = c.oid AND indisvalid AND indpred IS NULL))"
@@ -73,10 +73,21 @@ void relation_free(Relation *relation)
     g_free(relation);
 }
 
-static PGresult *select_relations(Pg *pg, const char *condition, PgArgs args, GError **error)
+static PGresult *select_relations(Pg *pg, const char *notes, const char *condition, PgArgs args,
+                                  GError **error)
 {
-    g_autofree char *sql = sql_format(RELATIONS, COLUMNS, KEY, POSTGRES_DESCENDANTS, condition);
-    return pg_query_prepared(pg, sql, args, error);
+    g_autofree char *columns = sql_format(COLUMNS, POSTGRES_PORTABLE_TYPE, notes);
+    g_autofree char *sql = sql_format(RELATIONS, columns, KEY, POSTGRES_DESCENDANTS, condition);
+    g_autoptr(GError) failure = NULL;
+    PGresult *result = pg_query_prepared(pg, sql, args, &failure);
+    if (error_is(failure, ERROR_DATA))
+        return fail_null(error, ERROR_INVALID,
+                         "the name of a table or column is not text in the database's character set, %s;"
+                         " rename it, or take the role's SELECT on that table away",
+                         pg_encoding(pg));
+    if (failure)
+        fail_with(error, &failure);
+    return result;
 }
 
 static void add_columns(Relation *relation, const json_t *columns)
@@ -86,6 +97,7 @@ static void add_columns(Relation *relation, const json_t *columns)
         column.nullable = !json_flag(item, "required");
         column.indexed = json_flag(item, "indexed");
         schema_put(relation->entity->columns, &column);
+        postgres_note_type(relation->entity, &column, json_object_get(item, "notes"));
         json_object_set(relation->numbers, column.name, json_object_get(item, "number"));
     }
 }
@@ -117,7 +129,7 @@ static Relation *relation_at(const PGresult *result, int row)
 
 Catalog *postgres_discover(Pg *pg, GError **error)
 {
-    g_autoptr(PGresult) result = select_relations(pg, READABLE, PG_NO_ARGS, error);
+    g_autoptr(PGresult) result = select_relations(pg, "NULL", READABLE, PG_NO_ARGS, error);
     if (!result)
         return NULL;
     Catalog *catalog = catalog_new(DEFAULT_SCHEMA, FALSE);
@@ -134,7 +146,8 @@ Relation *postgres_find_relation(Pg *pg, const char *name, GError **error)
     g_autofree char *qualified = g_strconcat(DEFAULT_SCHEMA, ".", name, NULL);
     const char *const spellings[] = {name, qualified, NULL};
     FOR_EACH_STRING(spelling, spellings) {
-        g_autoptr(PGresult) result = select_relations(pg, NAMED, PG_ARGS(spelling), error);
+        g_autoptr(PGresult) result =
+            select_relations(pg, POSTGRES_TYPE_NOTES, NAMED, PG_ARGS(spelling), error);
         if (!result)
             return NULL;
         if (PQntuples(result) > 1)

@@ -4,6 +4,77 @@
 #include "core/pg/quote.h"
 #include "core/pg/types.h"
 
+#define MONEY "790"
+#define MONEY_ARRAY "791"
+#define FIRST_ADDED_TYPE "10000"
+/* Money is stored in the smallest unit of the currency that the server is set to. */
+#define MONEY_SCALE "scale(0::money::numeric)"
+
+/* It goes down through domains and arrays. Of the built-in types, money and the reg… ones mean something
+ * else on another server, and the vectors and those with no array type cannot always be read back. An array
+ * is cast element by element, so a type's own cast to text would give other text than its log has. */
+const char POSTGRES_PORTABLE_TYPE[] =
+    "(WITH RECURSIVE layer(type, modifier, arrays, depth) AS ("
+    "   SELECT a.atttypid, a.atttypmod, 0, 0"
+    "   UNION ALL"
+    "   SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END,"
+    "          CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE modifier END,"
+    "          arrays + (t.typtype <> 'd')::int, depth + 1"
+    "   FROM layer, LATERAL (SELECT * FROM pg_type WHERE oid = type OFFSET 0) t"
+    "   WHERE t.typtype = 'd' OR t.oid = (SELECT typarray FROM pg_type WHERE oid = t.typelem))"
+    " SELECT CASE WHEN arrays < 2 AND t.oid = " MONEY
+    "             THEN format('numeric(19,%s)%s', " MONEY_SCALE ", repeat('[]', arrays))"
+    "             WHEN arrays < 2 AND t.oid < " FIRST_ADDED_TYPE
+    " AND t.typtype IN ('b', 'r', 'm') AND t.typarray <> 0"
+    "              AND t.typsend <> 0 AND t.typname NOT LIKE 'reg%'"
+    "              AND t.typname NOT IN ('int2vector', 'oidvector')"
+    "             THEN format_type(CASE arrays WHEN 0 THEN t.oid ELSE t.typarray END, modifier)"
+    "             WHEN arrays = 1 AND t.typdelim = ',' AND EXISTS (SELECT FROM pg_cast WHERE castsource = t.oid"
+    "              AND casttarget = 'text'::regtype AND castmethod = 'f') THEN NULL"
+    "             WHEN arrays > 0 THEN 'text[]' END"
+    " FROM (SELECT * FROM layer ORDER BY depth DESC LIMIT 1) innermost JOIN pg_type t ON t.oid = type)";
+
+/* `part` is the type and every type inside it: under domains, arrays, ranges and composites, at any depth. */
+const char POSTGRES_TYPE_NOTES[] =
+    "CASE WHEN a.atttypid >= " FIRST_ADDED_TYPE " OR a.atttypid IN (" MONEY ", " MONEY_ARRAY ") THEN"
+    " (WITH RECURSIVE part(id) AS (SELECT a.atttypid UNION"
+    "   SELECT unnest(ARRAY[typbasetype, typelem]"
+    "    || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)"
+    "    || ARRAY(SELECT rngsubtype FROM pg_range r WHERE typtype IN ('r', 'm')"
+    "             AND id::text IN (rngtypid::text, to_jsonb(r)->>'rngmultitypid')))"
+    "   FROM part, LATERAL (SELECT * FROM pg_type WHERE oid = id OFFSET 0) t),"
+    "  parts AS (SELECT t.* FROM part, LATERAL (SELECT * FROM pg_type WHERE oid = id OFFSET 0) t)"
+    "  SELECT jsonb_object_agg(name, note) FROM ("
+    "   SELECT 'label ' || e.oid, encode(convert_to(enumlabel, current_setting('server_encoding')), 'hex')"
+    "    FROM parts JOIN pg_enum e ON enumtypid = parts.oid"
+    "   UNION ALL SELECT 'fields ' || oid, ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = typrelid"
+    "    AND attnum > 0 AND NOT attisdropped ORDER BY 1)::text FROM parts WHERE typtype = 'c'"
+    "   UNION ALL SELECT 'currency', current_setting('lc_monetary') FROM parts WHERE oid = " MONEY
+    "   UNION ALL SELECT 'money scale', " MONEY_SCALE "::text FROM parts WHERE oid = " MONEY
+    "   UNION ALL SELECT 'delimiter', typdelim::text FROM parts WHERE oid = a.atttypid AND typdelim <> ','"
+    "   UNION ALL SELECT 'only labels', '' FROM parts"
+    "    HAVING bool_or(typtype = 'e') AND NOT bool_or(typtype IN ('c', 'r', 'm'))"
+    "  ) notes (name, note)) END";
+
+/* Whether columns of one Type can be of several built-in types that write a value differently. */
+static gboolean has_variants(Type type)
+{
+    return type == TYPE_DECIMAL || type == TYPE_TIME || type == TYPE_TIMESTAMP || type == TYPE_INSTANT ||
+           type == TYPE_JSON || type == TYPE_OTHER;
+}
+
+void postgres_note_type(Entity *entity, const Column *column, const json_t *notes)
+{
+    g_autoptr(json_t) all = json_is_object(notes) ? json_deep_copy(notes) : json_object();
+    if (has_variants(column->type))
+        json_object_set_new(all, "type", json_string(column->pg_type));
+    if (json_object_size(all) == 0)
+        return;
+    if (!entity->type_notes)
+        entity->type_notes = json_object();
+    json_object_set(entity->type_notes, column->name, all);
+}
+
 Column postgres_column(const char *name, const char *pg_type)
 {
     return (Column){
@@ -14,10 +85,14 @@ Column postgres_column(const char *name, const char *pg_type)
     };
 }
 
-/* The server drops a cast to the type that a column already has, so indexes still apply. */
+/* The server drops a cast to the type that a column already has, so indexes still apply. concat() writes a
+ * value as the log does, whatever casts its type has. */
 char *postgres_column_sql(const Column *column)
 {
-    return sql_format("t.%I::%s", column->name, pg_type_of(column));
+    if (column->pg_type)
+        return sql_format("t.%I::%s", column->name, column->pg_type);
+    return sql_format("(CASE WHEN t.%I IS DISTINCT FROM NULL THEN concat(t.%I) END)", column->name,
+                      column->name);
 }
 
 void postgres_append_columns(GString *sql, const GPtrArray *columns)

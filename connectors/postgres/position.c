@@ -20,6 +20,9 @@ GPtrArray *postgres_order_of(const ReadRequest *request)
 /* Keeps the cells as they came, so that no row pays for a second form of its key. */
 json_t *postgres_position_after(const Batch *batch, const GPtrArray *order, json_t *watermark)
 {
+    /* The key of a row that could not be read may be no valid value. */
+    if (batch_fault(batch, batch->rows - 1))
+        return NULL;
     json_t *key = json_array();
     FOR_EACH(const Column, column, order) {
         Cell cell = batch_row(batch, batch->rows - 1)[schema_index(batch->schema, column->name)];

@@ -1,6 +1,8 @@
 #include "connectors/postgres/query.h"
 
+#include "connectors/postgres/charset.h"
 #include "connectors/postgres/columns.h"
+#include "connectors/postgres/text_form.h"
 #include "connectors/sql/query.h"
 #include "core/error.h"
 #include "core/pg/copy_out.h"
@@ -8,9 +10,10 @@
 
 enum { INFERRED_OID = 0, BIGINT_OID = 20, NUMERIC_OID = 1700 };
 
+#define STATEMENT "weir_query"
+
 static const char RESULT_TYPES[] =
-    "SELECT " POSTGRES_PORTABLE_TYPE
-    " FROM unnest(string_to_array($1, ' ')::oid[], string_to_array($2, ' ')::int[])"
+    "SELECT %s, %s FROM unnest(string_to_array($1, ' ')::oid[], string_to_array($2, ' ')::int[])"
     " WITH ORDINALITY a(atttypid, atttypmod, place) ORDER BY place";
 
 static PGresult *describe_statement(Pg *pg, const char *sql, GError **error)
@@ -26,7 +29,8 @@ static PGresult *portable_types(Pg *pg, const PGresult *shape, GError **error)
         sql_append(types, "%s%d", i ? " " : "", (gint64)PQftype(shape, i));
         sql_append(modifiers, "%s%d", i ? " " : "", (gint64)PQfmod(shape, i));
     }
-    return pg_query(pg, RESULT_TYPES, PG_ARGS(types->str, modifiers->str), error);
+    g_autofree char *sql = sql_format(RESULT_TYPES, POSTGRES_PORTABLE_TYPE, POSTGRES_TYPE_NOTES);
+    return pg_query_prepared(pg, sql, PG_ARGS(types->str, modifiers->str), error);
 }
 
 Entity *postgres_describe_query(Pg *pg, const char *name, const Query *query, GError **error)
@@ -43,6 +47,8 @@ Entity *postgres_describe_query(Pg *pg, const char *name, const Query *query, GE
         Column column = postgres_column(PQfname(shape, i), pg_text(types, i, 0));
         if (!sql_query_entity_add(entity, &column, error))
             return NULL;
+        g_autoptr(json_t) notes = pg_json(types, i, 1);
+        postgres_note_type(entity, &column, notes);
     }
     return g_steal_pointer(&entity);
 }
@@ -51,6 +57,8 @@ typedef struct {
     Pg *pg;
     const Host *host;
     const ReadRequest *request;
+    const TextForms *forms;
+    const Charset *charset; /* that rows come in, or NULL for UTF-8 */
 } QueryRead;
 
 /* Left to the server, the $1 of `id > $1 - 5` would be a 32-bit integer. */
@@ -59,8 +67,10 @@ static Oid parameter_type(Type type)
     return type_is_integer(type) ? BIGINT_OID : type == TYPE_DECIMAL ? NUMERIC_OID : INFERRED_OID;
 }
 
-static gboolean send_statement(Pg *pg, const SqlStatement *statement, GError **error)
+/* The statement's own text is UTF-8, so it is prepared before the rows are asked for as they are stored. */
+static gboolean send_statement(const QueryRead *read, const SqlStatement *statement, GError **error)
 {
+    Pg *pg = read->pg;
     guint count = statement->values->len;
     g_autofree const char **texts = g_new(const char *, count);
     g_autofree Oid *types = g_new(Oid, count);
@@ -68,28 +78,28 @@ static gboolean send_statement(Pg *pg, const SqlStatement *statement, GError **e
         texts[i] = g_array_index(statement->values, SqlValue, i).text;
         types[i] = parameter_type(g_array_index(statement->values, SqlValue, i).type);
     }
-    return (PQsendQueryParams(pg_raw(pg), statement->text->str, (int)count, types, texts, NULL, NULL, 0) &&
+    g_autoptr(PGresult) prepared = pg_result_if_sent(
+        pg, PQsendPrepare(pg_raw(pg), STATEMENT, statement->text->str, (int)count, types), error);
+    if (!prepared || (read->charset && !pg_script(pg, "SET LOCAL client_encoding = SQL_ASCII", error)))
+        return FALSE;
+    return (PQsendQueryPrepared(pg_raw(pg), STATEMENT, (int)count, texts, NULL, NULL, 0) &&
             PQsetSingleRowMode(pg_raw(pg))) ||
            pg_fail(pg, error);
 }
 
-static gboolean add_row(Batch *batch, const PGresult *row, GError **error)
+static gboolean add_row(const QueryRead *read, Batch *batch, const PGresult *row, GError **error)
 {
     if (!pg_check_row_size(PQresultMemorySize(row), error))
         return FALSE;
     Cell *cells = batch_add_row(batch, NULL);
     for (int i = 0; i < (int)schema_width(batch->schema); i++)
         if (!PQgetisnull(row, 0, i))
-            cells[i] = pg_store_text(batch, schema_column(batch->schema, i)->type, PQgetvalue(row, 0, i),
-                                     PQgetlength(row, 0, i));
+            cells[i] = text_forms_store(read->forms, batch, i, PQgetvalue(row, 0, i), PQgetlength(row, 0, i));
     return TRUE;
 }
 
-static gboolean run_statement(gpointer context, const SqlStatement *statement, BatchSink sink, GError **error)
+static gboolean receive_rows(const QueryRead *read, BatchSink sink, GError **error)
 {
-    const QueryRead *read = context;
-    if (!send_statement(read->pg, statement, error))
-        return FALSE;
     g_autoptr(Batch) batch = NULL;
     for (;;) {
         g_autoptr(PGresult) result = NULL;
@@ -101,7 +111,7 @@ static gboolean run_statement(gpointer context, const SqlStatement *statement, B
             continue;
         if (!batch)
             batch = batch_new(read->request->columns, ENCODING_TEXT);
-        if (!add_row(batch, result, error))
+        if (!add_row(read, batch, result, error))
             return FALSE;
         if (batch_is_full(batch, read->request->batch_rows) &&
             !(sink.emit(sink.context, g_steal_pointer(&batch), error) && host_check(read->host, error)))
@@ -109,11 +119,21 @@ static gboolean run_statement(gpointer context, const SqlStatement *statement, B
     }
 }
 
+static gboolean run_statement(gpointer context, const SqlStatement *statement, BatchSink sink, GError **error)
+{
+    const QueryRead *read = context;
+    return send_statement(read, statement, error) &&
+           receive_rows(read, charset_sink(&(Decoding){read->charset, sink}), error) &&
+           pg_script(read->pg, "DEALLOCATE " STATEMENT "; SET LOCAL client_encoding = UTF8", error);
+}
+
 gboolean postgres_read_query(Pg *pg, const Host *host, const ReadRequest *request, GError **error)
 {
     /* Parsing it again locks what it reads, so its types hold until the transaction ends. */
     g_autoptr(Entity) now = postgres_describe_query(pg, request->entity->name, request->query, error);
-    QueryRead read = {pg, host, request};
-    return now && postgres_check_columns(now, request->columns, error) &&
-           sql_query_read(&(SqlRunner){SQL_POSTGRES, run_statement, &read}, request, error);
+    if (!now || !postgres_check_columns(now, request->columns, error))
+        return FALSE;
+    g_autoptr(TextForms) forms = text_forms_new(request->columns, now->type_notes);
+    QueryRead read = {pg, host, request, forms, charset_with_gaps(pg)};
+    return sql_query_read(&(SqlRunner){SQL_POSTGRES, run_statement, &read}, request, error);
 }

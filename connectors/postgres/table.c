@@ -1,12 +1,14 @@
 #include "connectors/postgres/table.h"
 
 #include "connectors/postgres/changes.h"
+#include "connectors/postgres/charset.h"
 #include "connectors/postgres/columns.h"
 #include "connectors/postgres/position.h"
 #include "connectors/postgres/ranges.h"
 #include "core/error.h"
 #include "core/pg/copy_out.h"
 #include "core/pg/quote.h"
+#include "core/pg/types.h"
 #include "core/strv.h"
 
 typedef struct {
@@ -119,8 +121,11 @@ static gboolean append_filter(GString *sql, const TableRead *read)
 
 static char *build_select(const TableRead *read)
 {
-    GString *sql = g_string_new("SELECT ");
-    postgres_append_columns(sql, read->request->columns->columns);
+    GString *sql = g_string_new(NULL);
+    FOR_EACH(const Column, column, read->request->columns->columns) {
+        g_autofree char *value = postgres_column_sql(column);
+        sql_append(sql, "%s %s AS %I", column_index ? "," : "SELECT", value, column->name);
+    }
     sql_append(sql, " FROM %s", read->table);
     gboolean filtered = append_filter(sql, read);
     if (read->after)
@@ -145,6 +150,16 @@ static gboolean emit_with_position(gpointer context, Batch *batch, GError **erro
     return read->request->sink.emit(read->request->sink.context, batch, error);
 }
 
+static Encoding choose_encoding(const Pg *pg, const ReadRequest *request)
+{
+    if (!request->pg_binary_major || charset_with_gaps(pg))
+        return ENCODING_TEXT;
+    FOR_EACH(const Column, column, request->columns->columns)
+        if (!pg_type_binary_is_portable(pg_type_of(column), pg_major(pg), request->pg_binary_major))
+            return ENCODING_TEXT;
+    return ENCODING_PG_BINARY;
+}
+
 gboolean postgres_read_table(Source *source, const ReadRequest *request, json_t **watermark, GError **error)
 {
     Pg *pg = pg_of(source);
@@ -156,17 +171,20 @@ gboolean postgres_read_table(Source *source, const ReadRequest *request, json_t 
     if (!prepare(pg, &read, error))
         return FALSE;
     g_autofree char *select = build_select(&read);
+    Decoding decoding = {charset_with_gaps(pg), {emit_with_position, &read}};
     CopyOut copy = {
         .select = select,
         .schema = request->columns,
-        .encoding = request->pg_binary ? ENCODING_PG_BINARY : ENCODING_TEXT,
+        .encoding = choose_encoding(pg, request),
         .batch_rows = request->batch_rows,
         .host = host_of(source),
-        .sink = {emit_with_position, &read},
+        .sink = charset_sink(&decoding),
+        .as_stored = decoding.charset != NULL,
     };
-    gboolean is_whole = read.order && !read.changed && !request->since, done = FALSE;
-    if ((is_whole && !ranges_read(source, &(RangeRead){request, read.table, read.order, read.after}, &copy,
-                                  &done, error)) ||
+    /* The ends of ranges are keys as text, which the server must be able to convert. */
+    gboolean in_ranges = read.order && !read.changed && !request->since && !decoding.charset, done = FALSE;
+    if ((in_ranges && !ranges_read(source, &(RangeRead){request, read.table, read.order, read.after}, &copy,
+                                   &done, error)) ||
         (!done && !pg_copy_out(pg, &copy, error)))
         return FALSE;
     *watermark = g_steal_pointer(&read.watermark);

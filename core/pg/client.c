@@ -62,6 +62,17 @@ PGconn *pg_raw(const Pg *pg)
     return pg->connection;
 }
 
+int pg_major(const Pg *pg)
+{
+    return PQserverVersion(pg->connection) / 10000;
+}
+
+const char *pg_encoding(const Pg *pg)
+{
+    const char *name = PQparameterStatus(pg->connection, "server_encoding");
+    return name ? name : "UTF8";
+}
+
 gboolean pg_is_idle(Pg *pg)
 {
     /* An idle server speaks only to say goodbye. */
@@ -110,6 +121,20 @@ static ErrorCode code_for_state(const char *state)
     return ERROR_TRANSIENT;
 }
 
+/* Whether the server refused a value, with a message that may quote it. Most types say so by a data
+ * exception. But a trigger may raise any state, and some types fail with a syntax error or an internal one,
+ * as a tsvector does. Those show by having COPY itself, and nothing that it called, as their context. */
+static gboolean refuses_value(const PGresult *result, const char *state)
+{
+    static const char *const INPUT_STATES[] = {"42601", "42622", "0A000", "XX000", NULL};
+    const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT);
+    if (g_str_has_prefix(state, "22") || g_str_has_prefix(state, "P0"))
+        return TRUE;
+    if (g_strcmp0(PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION), "exec_stmt_raise") == 0)
+        return !g_str_has_prefix(state, "23") && !g_str_has_prefix(state, "40");
+    return context && g_str_has_prefix(context, "COPY ") && g_strv_contains(INPUT_STATES, state);
+}
+
 static gboolean fail_statement(Pg *pg, const PGresult *result, GError **error)
 {
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
@@ -121,8 +146,7 @@ static gboolean fail_statement(Pg *pg, const PGresult *result, GError **error)
     g_free(pg->error_details);
     pg->error_state = g_strdup(state);
     pg->error_details = g_strjoin(": ", message, detail, NULL);
-    /* A data exception quotes the value, and a function's own exception can say anything. */
-    if (g_str_has_prefix(state, "22") || g_str_has_prefix(state, "P0"))
+    if (refuses_value(result, state))
         return fail_as(error, ERROR_DATA, "the server refused a value (SQLSTATE %s); its log has the details",
                        state);
     return fail_as(error, code_for_state(state), "%s", message);

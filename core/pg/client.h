@@ -37,6 +37,9 @@ void pg_close(Pg *pg);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pg, pg_close)
 
 PGconn *pg_raw(const Pg *pg);
+/* Of the server: its major version, and the name of its database's character set. */
+int pg_major(const Pg *pg);
+const char *pg_encoding(const Pg *pg);
 /* Connected as far as can be told without a round trip, and outside any statement or transaction. */
 gboolean pg_is_idle(Pg *pg);
 

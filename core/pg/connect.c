@@ -99,7 +99,7 @@ static Pg *log_in(const PgOptions *options, GError **error)
         fail_refused(pg, error);
         return NULL;
     }
-    int major = PQserverVersion(pg_raw(pg)) / 10000;
+    int major = pg_major(pg);
     if (major < options->oldest_major)
         return fail_null(error, ERROR_INVALID, "the server is PostgreSQL %d; this needs %d or later", major,
                          options->oldest_major);

@@ -160,8 +160,9 @@ static gboolean receive_rows(Pg *pg, Decoder *decoder, GError **error)
 
 gboolean pg_copy_out(Pg *pg, const CopyOut *copy, GError **error)
 {
+    const char *format = copy->as_stored ? "text, ENCODING 'SQL_ASCII'" : "text";
     g_autofree char *sql = sql_format("COPY (%s) TO STDOUT (FORMAT %s)", copy->select,
-                                      copy->encoding == ENCODING_TEXT ? "text" : "binary");
+                                      copy->encoding == ENCODING_TEXT ? format : "binary");
     if (!pg_script(pg, sql, error))
         return FALSE;
     Decoder decoder = {copy, (copy->is_large ? batch_new_large : batch_new)(copy->schema, copy->encoding),

@@ -11,7 +11,8 @@ typedef struct {
     guint batch_rows; /* for batch_is_full() */
     const Host *host;
     BatchSink sink;
-    gboolean is_large; /* it is likely to fill a batch */
+    gboolean is_large;  /* it is likely to fill a batch */
+    gboolean as_stored; /* for ENCODING_TEXT: text stays in the database's character set */
 } CopyOut;
 
 /* Streams the result through COPY. Sends no empty batch. After a failure the connection is of no more use. */

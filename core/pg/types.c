@@ -84,6 +84,8 @@ static const char *widest_base(const TypeName *a, const TypeName *b)
     Type type = type_widen(classify_base(a->base), classify_base(b->base));
     if (g_str_has_prefix(a->base, "bit") && g_str_has_prefix(b->base, "bit"))
         return "bit varying";
+    if (g_str_equal(a->base, "money") && g_str_equal(b->base, "numeric"))
+        return "numeric";
     /* jsonb drops repeated keys and spacing, which json keeps. */
     return type == TYPE_JSON ? "json" : USUAL_TYPES[type];
 }
@@ -100,4 +102,17 @@ char *pg_type_widen(const char *stored, const char *incoming)
     if (g_str_equal(a.base, b.base) && size_holds(&b, &a))
         return g_strdup(incoming);
     return g_strconcat(widest_base(&a, &b), a.array ? "[]" : "", NULL);
+}
+
+gboolean pg_type_binary_is_portable(const char *name, int from_major, int to_major)
+{
+    enum { INFINITE_INTERVALS = 17 };
+    TypeName parts = take_apart(name);
+    /* Some servers refuse the empty query that they send. */
+    if (g_str_equal(parts.base, "tsquery"))
+        return FALSE;
+    /* To an older server, an infinite interval's bytes are 178 million years. */
+    if (g_str_has_prefix(parts.base, "interval"))
+        return (from_major >= INFINITE_INTERVALS) == (to_major >= INFINITE_INTERVALS);
+    return TRUE;
 }

@@ -8,3 +8,5 @@ Type pg_type_classify(const char *name);
 const char *pg_type_of(const Column *column);
 /* The narrowest type that holds every value of both exactly; `stored` itself whenever it does. */
 char *pg_type_widen(const char *stored, const char *incoming);
+/* Whether every value of the type that one major version sends in binary is the same value to the other. */
+gboolean pg_type_binary_is_portable(const char *name, int from_major, int to_major);

@@ -114,9 +114,14 @@ void batch_extend(Batch *batch, Schema *schema)
 
 void batch_set_fault(Batch *batch, char *reason)
 {
+    batch_set_fault_at(batch, batch->rows - 1, reason);
+}
+
+void batch_set_fault_at(Batch *batch, guint row, char *reason)
+{
     if (!batch->faults)
         batch->faults = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_hash_table_insert(batch->faults, GUINT_TO_POINTER(batch->rows - 1), reason);
+    g_hash_table_insert(batch->faults, GUINT_TO_POINTER(row), reason);
 }
 
 void batch_drop_first(Batch *batch, guint count)

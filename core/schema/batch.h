@@ -65,6 +65,8 @@ void batch_extend(Batch *batch, Schema *schema);
 /* The last row is not as the source has it, so it is to be rejected. Takes `reason`, which holds no values.
  */
 void batch_set_fault(Batch *batch, char *reason);
+/* The same for any row. */
+void batch_set_fault_at(Batch *batch, guint row, char *reason);
 /* For a batch with versions and no faults. */
 void batch_drop_first(Batch *batch, guint count);
 /* Gives every row of a batch that has no versions this one. */

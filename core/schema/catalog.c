@@ -44,6 +44,7 @@ Entity *entity_copy(const Entity *entity)
     copy->key = g_strdupv(entity->key);
     copy->window_column = g_strdup(entity->window_column);
     copy->blind_spot = g_strdup(entity->blind_spot);
+    copy->type_notes = json_deep_copy(entity->type_notes);
     return copy;
 }
 
@@ -56,6 +57,7 @@ void entity_free(Entity *entity)
     g_strfreev(entity->key);
     g_free(entity->window_column);
     g_free(entity->blind_spot);
+    json_decref(entity->type_notes);
     g_free(entity);
 }
 
@@ -91,6 +93,18 @@ Entity *entity_from_json(const json_t *json)
     entity->blind_spot = g_strdup(json_text(json, "blindSpot"));
     entity->estimated_rows = json_int(json, "estimatedRows");
     return entity;
+}
+
+gboolean type_notes_differ(const json_t *before, const json_t *now)
+{
+    const char *name;
+    json_t *note;
+    json_object_foreach((json_t *)before, name, note) {
+        const json_t *present = json_object_get(now, name);
+        if (present && !json_equal(note, present))
+            return TRUE;
+    }
+    return FALSE;
 }
 
 Catalog *catalog_new(const char *default_schema, gboolean fixed)

@@ -35,6 +35,7 @@ typedef struct {
     char *window_column;
     char *blind_spot;      /* a sentence on what incremental reads cannot see, or NULL */
     gint64 estimated_rows; /* -1 when unknown */
+    json_t *type_notes;    /* {column: its notes}, or NULL. Only describe() gives them */
 } Entity;
 
 typedef struct {
@@ -50,6 +51,13 @@ void entity_free(Entity *entity);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Entity, entity_free)
 json_t *entity_to_json(const Entity *entity);
 Entity *entity_from_json(const json_t *json);
+
+/* A column's type notes name what decides how its stored values read, beyond its Type. A change to one of
+ * those changes values without writing any row, so the table must be read again.
+ *
+ * An enum has {"label 16401": "6f6b"}. Renaming that label changes the note. Adding a label only adds a note,
+ * which is no change, since no stored row has it yet. Either argument may be NULL. */
+gboolean type_notes_differ(const json_t *before, const json_t *now);
 
 Catalog *catalog_new(const char *default_schema, gboolean fixed);
 void catalog_free(Catalog *catalog);

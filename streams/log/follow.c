@@ -146,7 +146,7 @@ static gboolean follow(Follower *follower, GError **error)
     if (!source || !record_load(follower, error))
         return FALSE;
     follower->driver = source->connector->log;
-    follower->tables = tables_of(follower->live->route);
+    follower->tables = tables_of(follower, follower->live->route);
     take_rows(follower);
     const char *loss;
     Log *log = follower->driver->open(source, &follower->mark, &loss, error);
@@ -185,6 +185,7 @@ static void follower_clear(Follower *follower)
     follower->links->pinned = FALSE;
     g_clear_pointer(&follower->tables, g_ptr_array_unref);
     g_clear_pointer(&follower->live, live_stream_free);
+    json_decref(follower->unfit);
     g_free(follower->mark.name);
     g_free(follower->mark.server);
     g_free(follower->fingerprint);

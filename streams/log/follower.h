@@ -32,6 +32,7 @@ typedef struct {
     const LogDriver *driver;
     LogMark mark;
     GPtrArray *tables;
+    json_t *unfit;     /* {entity: why}, for those of the stream that should be among them and cannot */
     GQueue open;       /* the tables with a transfer, the last used first */
     char *fingerprint; /* of all that it was set up from */
     gboolean outdated; /* it must start again */
@@ -44,7 +45,8 @@ static inline gboolean followed_is_live(const Followed *table)
 }
 
 /* tables.c */
-GPtrArray *tables_of(const Route *route);
+/* Replaces follower->unfit. */
+GPtrArray *tables_of(Follower *follower, const Route *route);
 /* Sets `outdated` if the flow now selects other tables, columns or keys, by a catalog up to `age`
  * microseconds old. */
 gboolean tables_refresh(Follower *follower, gint64 age, GError **error);

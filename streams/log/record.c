@@ -89,15 +89,16 @@ gboolean record_gap(Follower *follower, Followed *table, Gap gap, const char *ca
 
 static char *problems_text(const Follower *follower)
 {
-    const Followed *first = NULL;
-    guint count = 0;
+    g_autoptr(json_t) problems = json_copy(follower->unfit);
     FOR_EACH(const Followed, table, follower->tables)
-        if (json_text(table->followed, "problem") && count++ == 0)
-            first = table;
-    g_autofree char *others = count > 1 ? g_strdup_printf(", nor are %u more", count - 1) : g_strdup("");
-    return first ? g_strdup_printf("`%s` is not followed%s: %s", first->name, others,
-                                   json_text(first->followed, "problem"))
-                 : NULL;
+        if (json_text(table->followed, "problem"))
+            json_object_set(problems, table->name, json_object_get(table->followed, "problem"));
+    const char *first = json_object_iter_key(json_object_iter(problems));
+    if (!first)
+        return NULL;
+    gsize more = json_object_size(problems) - 1;
+    g_autofree char *others = more ? g_strdup_printf(", nor are %zu more", more) : g_strdup("");
+    return g_strdup_printf("`%s` is not followed%s: %s", first, others, json_text(problems, first));
 }
 
 gboolean record_health(Follower *follower, GError **error)

@@ -15,14 +15,33 @@ static void followed_free(gpointer data)
     g_free(table);
 }
 
-/* An entity whose mode cannot be settled is left out, and its runs say why. */
-GPtrArray *tables_of(const Route *route)
+/* Why the log cannot keep an entity's table up to date, if nothing else does; else NULL. */
+static json_t *unfitness(const Follower *follower, const Route *route, const Leg *leg,
+                         const GError *mode_failure)
+{
+    if (mode_failure)
+        return json_string(mode_failure->message);
+    const json_t *row = json_object_get(follower->live->entities, leg->name);
+    gboolean was_followed = json_is_object(json_object_get(row, "followed"));
+    return was_followed && !flow_has_schedule(route->flow)
+               ? json_string(
+                     "it is no longer a table, so the log does not have it; set `live.poll`, or leave it out")
+               : NULL;
+}
+
+GPtrArray *tables_of(Follower *follower, const Route *route)
 {
     GPtrArray *tables = g_ptr_array_new_with_free_func(followed_free);
+    json_decref(follower->unfit);
+    follower->unfit = json_object();
     FOR_EACH(const Leg, leg, route->legs) {
         Followed *table = g_new0(Followed, 1);
         const Mode *mode = &table->mode;
-        if (!leg_mode(route->flow, leg, leg->entity, &table->mode, NULL, NULL) || !mode->follows) {
+        g_autoptr(GError) failure = NULL;
+        if (!leg_mode(route->flow, leg, leg->entity, &table->mode, NULL, &failure) || !mode->follows) {
+            json_t *why = leg->entity ? unfitness(follower, route, leg, failure) : NULL;
+            if (why)
+                json_object_set_new(follower->unfit, leg->name, why);
             followed_free(table);
             continue;
         }
@@ -40,7 +59,7 @@ gboolean tables_refresh(Follower *follower, gint64 age, GError **error)
     g_autoptr(LiveStream) live = stream_refresh(links, follower->job->stream_id, -age, error);
     if (!live)
         return FALSE;
-    g_autoptr(GPtrArray) tables = tables_of(live->route);
+    g_autoptr(GPtrArray) tables = tables_of(follower, live->route);
     follower->outdated |= tables->len != follower->tables->len;
     FOR_EACH(const Followed, table, follower->outdated ? NULL : tables) {
         const Followed *known = follower->tables->pdata[table_index];

@@ -32,6 +32,54 @@ static gboolean has_new_columns(const Transfer *transfer, const json_t *done)
     return FALSE;
 }
 
+static json_t *selected_notes(const Transfer *transfer)
+{
+    json_t *selected = json_object(), *notes;
+    const char *name;
+    json_object_foreach(transfer->entity->type_notes, name, notes)
+        if (selection_includes(&transfer->leg->columns, name))
+            json_object_set(selected, name, notes);
+    return selected;
+}
+
+static gboolean reads_differently(const Transfer *transfer, const json_t *done, const char *column)
+{
+    return selection_includes(&transfer->leg->columns, column) &&
+           type_notes_differ(json_object_get(json_object_get(done, "notes"), column),
+                             json_object_get(transfer->entity->type_notes, column));
+}
+
+static gboolean any_reads_differently(const Transfer *transfer, const json_t *done)
+{
+    FOR_EACH(const Column, column, transfer->entity->columns->columns)
+        if (reads_differently(transfer, done, column->name))
+            return TRUE;
+    return FALSE;
+}
+
+/* When a label in a key is renamed, its rows come again under new keys, and only a sweep removes the old
+ * ones. That also removes rows that the source deleted long ago, so it takes a person's word. */
+static gboolean check_key_labels(Transfer *transfer, const Job *job, const json_t *done, GError **error)
+{
+    const Mode *mode = &transfer->mode;
+    Load *load = &transfer->load;
+    if (mode->kind != TABLE_CURRENT || mode->sweep || load->sweeps || load->rebuild || load->compares)
+        return TRUE;
+    FOR_EACH_STRING(name, mode->key) {
+        if (schema_find(transfer->entity->columns, name)->type != TYPE_TEXT ||
+            !reads_differently(transfer, done, name))
+            continue;
+        load->sweeps = job->confirmed;
+        return load->sweeps ||
+               fail_as(
+                   error, ERROR_INVALID,
+                   "the type of the key column `%s` has changed, so its values read differently; `weir sync backfill`"
+                   " stores the rows under their new keys, and removes those that the source does not have",
+                   name);
+    }
+    return TRUE;
+}
+
 /* Rows stored under one key cannot be matched under another. Replacing them takes a person's word. */
 static gboolean check_key(Transfer *transfer, const Job *job, const json_t *done, GError **error)
 {
@@ -90,9 +138,11 @@ static gboolean settle_load(Progress *progress, GError **error)
         transfer->mode.conflict = CONFLICT_UPDATE;
     load->cleared = cleared_columns(transfer);
     load->added = added_columns(transfer, progress->done);
-    if (!check_key(transfer, job, progress->done, error))
+    if (!check_key(transfer, job, progress->done, error) ||
+        !check_key_labels(transfer, job, progress->done, error))
         return FALSE;
     gboolean stale = !current || load->rebuild || has_new_columns(transfer, progress->done) ||
+                     any_reads_differently(transfer, progress->done) ||
                      g_strcmp0(json_text(progress->done, "cursor"), mode->cursor) != 0;
     load->whole = stale || !g_str_equal(job->kind, "poll") || !mode->incremental;
     if (!stale && !resync_narrow(transfer, job, json_object_get(progress->done, "resync"), error))
@@ -135,6 +185,9 @@ static char *shape_of(const Transfer *transfer)
         "[I bbbb o o s? s? b]", (json_int_t)epoch_of(transfer), load->whole, load->staged, load->compares,
         load->rebuild, declared_columns(transfer), json_from_strv(STRV(transfer->mode.key)),
         transfer->request.since, transfer->query.keyset_column, transfer->query.descending);
+    g_autoptr(json_t) notes = selected_notes(transfer);
+    if (json_object_size(notes) > 0)
+        json_array_append(shape, notes);
     g_autofree char *text = json_to_text(shape);
     return digest_hex(text, 16);
 }
@@ -208,6 +261,8 @@ char *progress_drift(const Progress *progress)
             g_string_append_printf(text,
                                    json_text(before, name) ? "; `%s` became %s" : "; `%s` was added as %s",
                                    name, json_string_value(type));
+        else if (reads_differently(transfer, progress->done, name))
+            g_string_append_printf(text, "; the type of `%s` changed", name);
     json_object_foreach(before, name, type)
         if (!schema_find(transfer->entity->columns, name))
             g_string_append_printf(text, "; `%s` left the source, and its stored values stay", name);
@@ -238,9 +293,9 @@ json_t *progress_final_checkpoint(const Progress *progress, const json_t *waterm
 {
     const Transfer *transfer = progress->transfer;
     return json_pack(
-        "{s{sI sI so so ss* sI sO* so*}}", "done", "job", (json_int_t)progress->job->id, "epoch",
+        "{s{sI sI so so so ss* sI sO* so*}}", "done", "job", (json_int_t)progress->job->id, "epoch",
         (json_int_t)epoch_of(transfer), "key", json_from_strv(STRV(transfer->mode.key)), "columns",
-        declared_columns(transfer), "cursor", transfer->mode.cursor, "high", (json_int_t)progress->high,
-        "watermark", watermark, "resync",
+        declared_columns(transfer), "notes", selected_notes(transfer), "cursor", transfer->mode.cursor,
+        "high", (json_int_t)progress->high, "watermark", watermark, "resync",
         resync_note(transfer, json_object_get(progress->done, "resync"), progress->started, watermark));
 }

@@ -1,8 +1,8 @@
 /* What a table remembers between reads, and what the next read therefore has to do.
  *
- *   {"done": {"job", "epoch", "key", "columns", "cursor", "high", "watermark", "resync"},  the last complete
- * read "open": {"job", "shape", "started", "high", "position", "rows"}}                      one that is
- * under way
+ *   "done": the last complete read: {"job", "epoch", "key", "columns", "notes", "cursor", "high",
+ * "watermark", "resync"} "open": one that is under way: {"job", "shape", "started", "high", "position",
+ * "rows"}
  */
 #pragma once
 

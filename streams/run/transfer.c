@@ -136,7 +136,9 @@ Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane l
     request->selection = &transfer->leg->columns;
     request->key = transfer->mode.key;
     request->key_is_unique = transfer->mode.key_is_unique;
-    request->pg_binary = transfer->writer->adapter->takes_pg_binary && !flow_list(flow, "type_coercions");
+    const Adapter *adapter = transfer->writer->adapter;
+    if (adapter->pg_binary_major && !flow_list(flow, "type_coercions"))
+        request->pg_binary_major = adapter->pg_binary_major(links->destination);
     request->takes_repeats = transfer->mode.kind == TABLE_CURRENT || transfer->mode.kind == TABLE_VERSIONS;
     request->lanes = links->lanes;
     request->batch_rows = flow_number(flow, "sync.batch_size");

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from conformance.log import LARGE, follow, loaded
-from harness.postgres import PASSWORD, Database, Postgres, programs_of
+from harness.postgres import PASSWORD, Postgres, programs_of
 from harness.waiting import eventually
 from test_log import ITEMS, SLOTS, control, error_of, look_again, mirrored, pause, published, reads, run_advice
 
@@ -70,19 +70,6 @@ def test_generated_columns_do_not_make_updates_fail_on_postgresql_18(lab):
         lab.weir.settle()
     finally:
         server.close()
-
-
-def test_text_that_the_server_cannot_send_does_not_stop_the_log(lab, postgres):
-    lab.source.sql(f"CREATE DATABASE {lab.slug} ENCODING 'WIN1252' TEMPLATE template0")
-    lab.source = Database(postgres, lab.slug)
-    lab.read_from("postgres", url=lab.source.url)
-    lab.source.sql(ITEMS)
-    follow(lab)
-    lab.source.sql("INSERT INTO t VALUES (4, '€é')")
-    mirrored(lab, "t", "id", "v")
-    lab.source.sql(r"UPDATE t SET v = E'\x81' WHERE id = 1; DELETE FROM t WHERE id < 3")
-    mirrored(lab, "t", "id", "v")
-    assert "UTF-8" in lab.status()["log"]["loss"]
 
 
 def test_a_publication_that_was_made_again_does_not_stop_the_log(lab):

@@ -5,7 +5,9 @@ from urllib.parse import quote
 
 import pytest
 
+from conformance.log import follow
 from harness.lab import Lab
+from harness.waiting import eventually
 
 TIMES = ["infinity", "-infinity", "4713-01-01 00:00:00 BC", "294276-12-31 23:59:59.999999", "1883-11-18 12:00:00.000001",
          "2027-03-14 02:30:00"]
@@ -24,7 +26,6 @@ PORTABLE = {
     "numeric": ["NaN", "Infinity", "1.0", "1.00", "9" * 80, "-0." + "0" * 300 + "1"],
     "numeric(12,6)": ["0.000123", "-999999.999999"],
     "numeric(3,-2)": ["12300"],
-    "money": ["-92233720368547758.08", "0.01"],
     "text": TEXTS,
     "character varying": TEXTS,
     "character varying(3)": ["é漢🦆", "a "],
@@ -100,7 +101,8 @@ LOCAL = {
 
 # (source type, destination type, values)
 SCALARS = ([(name, name, values) for name, values in PORTABLE.items()]
-           + [(name, "text", values) for name, values in LOCAL.items()] + [("net_price", "numeric(8,2)", ["1.5"])])
+           + [(name, "text", values) for name, values in LOCAL.items()] + [("net_price", "numeric(8,2)", ["1.5"])]
+           + [("money", "numeric(19,2)", ["-92233720368547758.08", "0.01", "0", "1000"])])
 SHAPES = [("integer[]", "integer[]", ["{}", "{NULL}", "{{1,2},{3,NULL}}", "[-1:0]={1,2}"]),
           ("mood[]", "text[]", ["{}", "{NULL}", "{{sad},{sad}}", "[5:5]={sad}"]), ("numbers", "integer[]", ["{{1},{2}}"])]
 ROWS = 9
@@ -124,11 +126,12 @@ def fill(source):
 
 
 def as_written(database, table, columns):
-    """Each cell as the server writes it, in one zone and style."""
+    """Each cell as the server writes it, in one zone and style; money as its amount."""
+    values = [f"{name}::{kind}" if kind.startswith("numeric(19") else name for name, kind in columns.items()]
     with database.connect() as session:
         session.execute("SET TimeZone = 'UTC'; SET DateStyle = ISO; SET IntervalStyle = postgres;"
-                        " SET extra_float_digits = 3; SET bytea_output = hex; SET client_encoding = UTF8")
-        result = session.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY id").pgresult
+                        " SET extra_float_digits = 3; SET bytea_output = hex; SET client_encoding = UTF8; SET quote_all_identifiers = off")
+        result = session.execute(f"SELECT {', '.join(values)} FROM {table} ORDER BY id").pgresult
         return {(name, row): result.get_value(row, at) for row in range(result.ntuples) for at, name in enumerate(columns)}
 
 
@@ -138,7 +141,8 @@ def odd_lab(make_weir, workspace, postgres):
     lab.arrives_as = fill(lab.source)
     for database, zone in ((lab.source, "America/St_Johns"), (lab.destination, "Asia/Kathmandu")):
         for setting in (f"TimeZone = '{zone}'", "DateStyle = 'SQL, DMY'", "IntervalStyle = sql_standard",
-                        "extra_float_digits = -5", "bytea_output = escape", "client_encoding = LATIN1"):
+                        "extra_float_digits = -5", "bytea_output = escape", "client_encoding = LATIN1",
+                        "xmloption = document", "array_nulls = off", "quote_all_identifiers = on"):
             postgres.admin.sql(f"ALTER DATABASE {database.name} SET {setting}")
     lab.read_from("postgres", url=f"{lab.source.url}?options={quote('-c TimeZone=Australia/Lord_Howe')}")
     yield lab
@@ -147,7 +151,7 @@ def odd_lab(make_weir, workspace, postgres):
 
 def test_the_table_has_every_built_in_type(postgres):
     """Those with no array type are internal: they take no input."""
-    names = [kind for kind, _, _ in SCALARS if kind in PORTABLE or kind.startswith(("reg", "acl")) or "vector" in kind]
+    names = [kind for kind, _, _ in SCALARS if kind in PORTABLE or kind.startswith(("reg", "acl", "money")) or "vector" in kind]
     assert postgres.admin.column(
         "SELECT typname FROM pg_type WHERE oid < 10000 AND typtype IN ('b', 'r', 'm') AND typarray <> 0"
         " AND oid <> ALL (%s::text[]::regtype[])", names) == ["gtsvector"]
@@ -163,10 +167,31 @@ def test_every_type_arrives_equal_and_is_not_rewritten(odd_lab, keys):
     lab.push(**keys)
     assert [(run["rowsWritten"], run["rowsRejected"]) for run in lab.run()] == [(ROWS, 0)], \
         lab.destination.rows("SELECT reason FROM out._weir_rejects")
+    lab.destination.sql("SET quote_all_identifiers = off")
     types = lab.destination.types("out.every")
     assert {name: types[name] for name in lab.arrives_as} == lab.arrives_as
     assert as_written(lab.destination, "out.every", lab.arrives_as) == as_written(lab.source, "every", lab.arrives_as)
     assert [(run["rowsRead"], run["rowsWritten"]) for run in lab.run()] == [(ROWS, 0)]
+
+
+def test_every_type_arrives_by_the_log_as_by_a_read(odd_lab):
+    lab = odd_lab
+    lab.source.sql("CREATE TABLE later AS TABLE every; DELETE FROM every")
+    follow(lab, entities={"filter": ["every"]})
+    lab.source.sql("INSERT INTO every TABLE later")
+    eventually(lambda: lab.destination.count("out.every") + lab.destination.count("out._weir_rejects") == ROWS)
+    assert as_written(lab.destination, "out.every", lab.arrives_as) == as_written(lab.source, "every", lab.arrives_as)
+    assert [(run["rowsRead"], run["rowsWritten"]) for run in lab.backfill()] == [(ROWS, 0)]
+
+
+def test_the_types_that_pass_in_binary_arrive_equal(odd_lab):
+    """A table with a tsquery is read as text."""
+    lab = odd_lab
+    left_out = [name for name, kind in lab.arrives_as.items() if kind.startswith("tsquery")]
+    lab.push(layouts=[{"entity": "every", "exclude_columns": left_out}])
+    assert [(run["rowsWritten"], run["rowsRejected"]) for run in lab.run()] == [(ROWS, 0)]
+    columns = {name: kind for name, kind in lab.arrives_as.items() if name not in left_out}
+    assert as_written(lab.destination, "out.every", columns) == as_written(lab.source, "every", columns)
 
 
 def test_text_and_bytes_are_unescaped_for_readers_of_text(lab):

@@ -1,5 +1,8 @@
 /* Reads from the table what the log leaves out of a row: generated columns, and large values that did not
- * change. They may be newer than the row, but then the change that made them is still to come. */
+ * change. They may be newer than the row, but then the change that made them is still to come.
+ *
+ * Until they are sent on, cells are in the database's character set, as the log has them. */
+#include "connectors/postgres/charset.h"
 #include "connectors/postgres/columns.h"
 #include "connectors/postgres/log/log.h"
 #include "core/pg/copy_out.h"
@@ -28,12 +31,13 @@ static void append_key_cell(GString *sql, const Batch *batch, guint row, guint c
 {
     Cell cell = batch_row(batch, row)[column];
     const Column *described = schema_column(batch->schema, column);
-    gboolean is_bytes = described->type == TYPE_BYTES;
-    const char *value = batch_value(batch, cell);
-    g_autofree char *text = cell.length < 0 ? NULL
-                            : is_bytes      ? g_base64_encode((const guchar *)value, cell.length)
-                                            : g_strndup(value, cell.length);
-    sql_append(sql, is_bytes ? ", decode(%L, 'base64')::%s" : ", %L::%s", text, pg_type_of(described));
+    g_autofree char *bytes =
+        cell.length < 0 ? NULL : g_base64_encode((const guchar *)batch_value(batch, cell), cell.length);
+    sql_append(sql,
+               described->type == TYPE_BYTES
+                   ? ", decode(%L, 'base64')::%s"
+                   : ", convert_from(decode(%L, 'base64'), current_setting('server_encoding'))::%s",
+               bytes, pg_type_of(described));
 }
 
 /* The rows that lack a value, as VALUES of their number and key. Marks the columns that they lack. */
@@ -107,6 +111,8 @@ gboolean log_complete(Source *source, const LogTable *table, Batch *batch, gbool
                       GError **error)
 {
     g_autoptr(Batch) taken = batch;
+    Decoding decoding = {charset_of(pg_of(source)), sink};
+    sink = charset_sink(&decoding);
     Completion completion = {table, batch, all, json_flag(table->shape, "repeats"), sink, 0};
     g_autofree gboolean *lacked = g_new0(gboolean, schema_width(table->columns));
     g_autoptr(GString) rows = lacking_rows(&completion, lacked);
@@ -116,8 +122,9 @@ gboolean log_complete(Source *source, const LogTable *table, Batch *batch, gbool
     g_autoptr(Schema) numbered = schema_copy(table->columns);
     /* No column of a table can have this name. */
     schema_put(numbered, &(Column){.name = "ctid", .type = TYPE_INT64});
-    CopyOut copy = {select, numbered, ENCODING_TEXT, .host = host_of(source),
-                    .sink = {send_found, &completion}};
+    CopyOut copy = {
+        select,           numbered, ENCODING_TEXT, .host = host_of(source), .sink = {send_found, &completion},
+        .as_stored = TRUE};
     if (!pg_copy_out(pg_of(source), &copy, error))
         return FALSE;
     Batch *rest = batch_new(batch->schema, ENCODING_TEXT);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "connectors/postgres/text_form.h"
 #include "core/error.h"
-#include "core/pg/copy_out.h"
 
 /* The unread part of a message. Past its end it is `broken`, and gives zeros. */
 typedef struct {
@@ -22,12 +22,14 @@ typedef struct {
     guint index;
     GArray *places; /* for each column as the server sends them, its index among the table's, or -1 */
     gboolean *in_key;
+    TextForms *forms;
     Value *old, *new;
     RowVersion last; /* of its last row */
 } Relation;
 
 struct Pgoutput {
     GHashTable *relations; /* by id */
+    const Charset *charset;
     Changes *changes;
     gsize bytes;
     gint64 origin;
@@ -93,7 +95,8 @@ static void describe(Pgoutput *decoder, Input *input)
     g_array_set_size(relation->places, 0);
     for (guint count = take_number(input, 2); count > 0 && !input->broken; count--) {
         take_bytes(input, 1);
-        int place = schema_index(relation->table->columns, take_name(input));
+        g_autofree char *name = charset_decode_name(decoder->charset, take_name(input));
+        int place = schema_index(relation->table->columns, name);
         g_array_append_val(relation->places, place);
         take_bytes(input, 8);
     }
@@ -116,6 +119,20 @@ static void take_tuple(const Relation *relation, Input *input, Value *values)
         int place = g_array_index(relation->places, int, i);
         if (place >= 0)
             values[place] = value;
+    }
+}
+
+/* The log has each label as it was spelt at the time. Say 'sda' is added, used and then renamed to 'sad', all
+ * between two surveys. The second sees only that 'sad' is new, so the value is read from the table instead.
+ */
+static void drop_unknown_labels(Pgoutput *decoder, const Relation *relation, Value *values)
+{
+    for (guint i = 0; i < width_of(relation); i++) {
+        if (values[i].length < 0 ||
+            !text_forms_has_unknown_label(relation->forms, i, values[i].bytes, values[i].length))
+            continue;
+        values[i].length = CELL_UNSENT;
+        decoder->changes->altered = TRUE;
     }
 }
 
@@ -146,8 +163,7 @@ static void add_row(Pgoutput *decoder, Relation *relation, const Value *values, 
         else if (values[i].length < 0)
             cells[i].length = values[i].length;
         else
-            cells[i] = pg_store_text(batch, schema_column(table->columns, i)->type, values[i].bytes,
-                                     values[i].length);
+            cells[i] = text_forms_store(relation->forms, batch, i, values[i].bytes, values[i].length);
     }
     decoder->bytes += batch->bytes->len - before + width_of(relation) * sizeof(Cell) + sizeof(RowVersion);
     GArray *seen = decoder->changes->transactions;
@@ -213,6 +229,8 @@ static void change(Pgoutput *decoder, Input *input, guint kind)
     input->broken = input->broken || !sound || !decoder->version;
     if (input->broken)
         return;
+    if (has_new)
+        drop_unknown_labels(decoder, relation, relation->new);
     gboolean deletes = has_old && (!has_new || carry_over(relation));
     gboolean keyed = (!deletes || has_key(relation, relation->old, old_kind == 'K')) &&
                      (!has_new || has_key(relation, relation->new, FALSE));
@@ -295,13 +313,15 @@ static Relation *relation_new(const LogTable *table, guint index)
 {
     guint width = schema_width(table->columns);
     Relation *relation = g_new(Relation, 1);
-    *relation = (Relation){table,
-                           index,
-                           g_array_new(FALSE, FALSE, sizeof(int)),
-                           g_new0(gboolean, width),
-                           g_new0(Value, width),
-                           g_new0(Value, width),
-                           {0}};
+    *relation = (Relation){
+        table,
+        index,
+        g_array_new(FALSE, FALSE, sizeof(int)),
+        g_new0(gboolean, width),
+        text_forms_new(table->columns, json_object_get(json_object_get(table->shape, "layout"), "notes")),
+        g_new0(Value, width),
+        g_new0(Value, width),
+        {0}};
     FOR_EACH_STRING(name, table->key)
         relation->in_key[schema_index(table->columns, name)] = TRUE;
     return relation;
@@ -312,14 +332,16 @@ static void relation_free(gpointer data)
     Relation *relation = data;
     g_array_unref(relation->places);
     g_free(relation->in_key);
+    text_forms_free(relation->forms);
     g_free(relation->old);
     g_free(relation->new);
     g_free(relation);
 }
 
-Pgoutput *pgoutput_new(const GPtrArray *tables, const LogMark *mark)
+Pgoutput *pgoutput_new(const GPtrArray *tables, const LogMark *mark, const Charset *charset)
 {
     Pgoutput *decoder = g_new0(Pgoutput, 1);
+    decoder->charset = charset;
     decoder->relations = g_hash_table_new_full(NULL, NULL, NULL, relation_free);
     decoder->changes = changes_new(tables->len, mark->position);
     decoder->origin = mark->origin;

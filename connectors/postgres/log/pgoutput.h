@@ -2,11 +2,13 @@
 #pragma once
 
 #include "connectors/log.h"
+#include "connectors/postgres/charset.h"
 
 typedef struct Pgoutput Pgoutput;
 
-/* `tables` hold LogTable, and outlive it. Each is known by the "id" of its shape. */
-Pgoutput *pgoutput_new(const GPtrArray *tables, const LogMark *mark);
+/* `tables` hold LogTable, and outlive it. Each is known by the "id" of its shape. The messages are in
+ * `charset`, and the cells stay in it. */
+Pgoutput *pgoutput_new(const GPtrArray *tables, const LogMark *mark, const Charset *charset);
 void pgoutput_free(Pgoutput *decoder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pgoutput, pgoutput_free)
 

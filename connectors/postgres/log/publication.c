@@ -1,5 +1,6 @@
 /* Which tables the log carries, and what has happened to them that it does not tell. */
 #include "connectors/postgres/catalog.h"
+#include "connectors/postgres/columns.h"
 #include "connectors/postgres/log/log.h"
 #include "core/strv.h"
 
@@ -35,19 +36,13 @@ static const char KEY_REPEATS[] =
     " AND indpred IS NULL AND indexprs IS NULL AND wanted.key @> ARRAY(SELECT attname::text FROM pg_attribute"
     "  WHERE attrelid = c.oid AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])))";
 
-/* Of the enums in its columns, also as arrays or domains. */
-static const char LABELS[] =
-    "SELECT json_object_agg(oid, md5(enumlabel)) FROM pg_enum WHERE enumtypid = ANY (ARRAY("
-    " SELECT unnest(ARRAY[t.oid, typelem, typbasetype]) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid"
-    " WHERE attrelid = c.oid AND attnum > 0))";
-
 /* A truncation, or a rewrite that may change values, gives a table a new file. A partition that was detached
  * for a while has a new row in pg_inherits. */
 static const char SURVEY[] =
     "SELECT wanted.name, c.oid::regclass, family.obstacle, published.oid IS NOT NULL,"
     " CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN format('GRANT %%I TO %%I;', pg_get_userbyid(c.relowner), current_user) END,"
-    " json_build_object('id', c.oid::bigint, 'files', family.files, 'repeats', %s, 'labels', (%s), 'layout', json_build_object("
-    "  'columns', columns.all, 'identity', concat_ws('/', c.oid, published.oid, wanted.key, columns.key,"
+    " json_build_object('id', c.oid::bigint, 'files', family.files, 'repeats', %s, 'layout', json_build_object("
+    "  'columns', columns.all, 'notes', columns.notes, 'identity', concat_ws('/', c.oid, published.oid, wanted.key, columns.key,"
     "   (SELECT xmin FROM pg_publication WHERE pubname = $1))))"
     " FROM json_to_recordset($2) wanted (name text, schema text, relation text, key text[])"
     " JOIN pg_namespace n ON nspname = wanted.schema"
@@ -58,9 +53,11 @@ static const char SURVEY[] =
     " LATERAL (SELECT min(%s) AS obstacle, json_object_agg(m.oid,"
     "  concat(m.relfilenode, ARRAY(SELECT xmin FROM pg_inherits WHERE inhrelid = m.oid))) AS files"
     "  FROM unnest(ARRAY(%s) || c.oid) member, LATERAL (SELECT * FROM pg_class WHERE oid = member OFFSET 0) m) family,"
-    " LATERAL (SELECT json_object_agg(attname, concat_ws('/', attnum, atttypid, atttypmod)) AS all,"
+    " LATERAL (SELECT json_object_agg(attname, concat_ws('/', attnum, atttypid, atttypmod, notes->>'money scale')) AS all,"
+    "  json_object_agg(attname, notes) FILTER (WHERE notes IS NOT NULL) AS notes,"
     "  array_agg(attnum ORDER BY attnum) FILTER (WHERE attname = ANY (wanted.key)) AS key"
-    "  FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) columns";
+    "  FROM pg_attribute a, LATERAL (SELECT %s AS notes OFFSET 0) noted"
+    "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) columns";
 
 enum { AT_NAME, AT_RELATION, AT_OBSTACLE, AT_PUBLISHED, AT_GRANT, AT_SHAPE };
 
@@ -73,7 +70,8 @@ enum { AT_NAME, AT_RELATION, AT_OBSTACLE, AT_PUBLISHED, AT_GRANT, AT_SHAPE };
 static PGresult *look_at(Pg *pg, const char *name, const json_t *wanted, GError **error)
 {
     g_autofree char *text = json_to_text(wanted);
-    g_autofree char *sql = sql_format(SURVEY, KEY_REPEATS, LABELS, OBSTACLE, POSTGRES_DESCENDANTS);
+    g_autofree char *sql =
+        sql_format(SURVEY, KEY_REPEATS, OBSTACLE, POSTGRES_DESCENDANTS, POSTGRES_TYPE_NOTES);
     return pg_query_prepared(pg, sql, PG_ARGS(name, text), error);
 }
 
@@ -198,15 +196,12 @@ static gboolean has_new_column(const LogTable *table, const json_t *former)
 }
 
 /* That changes values, and perhaps keys, with no row being written. */
-static gboolean has_renamed_label(const LogTable *table, const json_t *former)
+static gboolean has_changed_type(const LogTable *table, const json_t *former)
 {
-    const char *id;
-    json_t *label;
-    json_object_foreach(json_object_get(former, "labels"), id, label) {
-        const json_t *present = json_object_get(json_object_get(table->shape, "labels"), id);
-        if (present && !json_equal(label, present))
+    FOR_EACH(const Column, column, table->columns->columns)
+        if (type_notes_differ(json_object_get(from_layout(former, "notes"), column->name),
+                              json_object_get(from_layout(table->shape, "notes"), column->name)))
             return TRUE;
-    }
     return FALSE;
 }
 
@@ -227,8 +222,8 @@ gboolean publication_find_gap(Source *source, const LogTable *table, const json_
     g_autofree char *now = json_to_text(json_object_get(table->shape, "files"));
     g_autoptr(PGresult) differ = pg_query(pg_of(source), FILES_DIFFER, PG_ARGS(before, now), error);
     if (differ)
-        *gap = pg_flag(differ, 0, 0) || has_renamed_label(table, former) ? GAP_ROWS
-               : has_new_column(table, former)                           ? GAP_VALUES
-                                                                         : GAP_NONE;
+        *gap = pg_flag(differ, 0, 0) || has_changed_type(table, former) ? GAP_ROWS
+               : has_new_column(table, former)                          ? GAP_VALUES
+                                                                        : GAP_NONE;
     return differ != NULL;
 }

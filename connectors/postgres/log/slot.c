@@ -96,7 +96,7 @@ static const char *find_loss(const PGresult *slot, const char *server, const Log
 static char *creation(const Pg *pg, const char *name)
 {
     return sql_format("CREATE PUBLICATION %I WITH (publish_via_partition_root = true%s)", name,
-                      PQserverVersion(pg_raw(pg)) >= 180000 ? ", publish_generated_columns = stored" : "");
+                      pg_major(pg) >= 18 ? ", publish_generated_columns = stored" : "");
 }
 
 /* The publication must be older than the slot, which reads it as it was at each change. Versions start from

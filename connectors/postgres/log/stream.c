@@ -56,9 +56,10 @@ static gboolean start(Log *log, const LogMark *mark, const GPtrArray *tables, GE
     g_autofree char *command =
         g_strdup_printf("START_REPLICATION SLOT %s LOGICAL %X/%X (proto_version '1', publication_names '%s')",
                         mark->name, (guint)(mark->position >> 32), (guint)mark->position, mark->name);
-    log->decoder = pgoutput_new(tables, mark);
+    log->decoder = pgoutput_new(tables, mark, charset_of(log->pg));
     log->heard = g_get_monotonic_time();
-    return pg_script(log->pg, command, error);
+    /* That setting turns converting off. log_complete() does it. */
+    return pg_script(log->pg, "SET client_encoding = SQL_ASCII", error) && pg_script(log->pg, command, error);
 }
 
 static gboolean fail_ended(const Log *log, int length, GError **error)
@@ -68,8 +69,6 @@ static gboolean fail_ended(const Log *log, int length, GError **error)
     g_autoptr(GError) cause = NULL;
     g_autoptr(PGresult) last = pg_last_result(log->pg, &cause);
     const char *state = cause ? pg_error_state(log->pg) : "";
-    if (g_str_equal(state, "22021") || g_str_equal(state, "22P05"))
-        return fail_as(error, ERROR_LOST_PLACE, "the log held text that the server cannot send as UTF-8");
     /* Each change is decoded by the publication as it was then, so making it again does not help. */
     if (g_str_equal(state, "42704"))
         return fail_as(error, ERROR_LOST_PLACE, "the publication was dropped or altered");

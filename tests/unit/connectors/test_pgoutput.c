@@ -23,7 +23,7 @@ static Changes *decode_large_insert(Schema *columns)
     LogTable table = {.columns = columns, .key = (char *[]){"k", NULL}, .shape = shape};
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     g_ptr_array_add(tables, &table);
-    g_autoptr(Pgoutput) decoder = pgoutput_new(tables, &(LogMark){0});
+    g_autoptr(Pgoutput) decoder = pgoutput_new(tables, &(LogMark){0}, NULL);
     feed(decoder, "B", 1, 20);
     feed(decoder, RELATION, sizeof RELATION - 1, 0);
     feed(decoder, INSERT, sizeof INSERT - 1, 0x11000000);
