@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(weir VERSION 0.1.0 LANGUAGES C)
+project(weir VERSION 0.2.0 LANGUAGES C)
 
 option(BUILD_TESTING "Build the tests" ON)
 option(WEIR_MONGODB "Build the MongoDB destination, which needs libmongoc" ON)

@@ -6,12 +6,13 @@ from conformance.events import Events
 from conformance.kills import Kills
 from conformance.log import Log
 from conformance.modes import Modes
+from conformance.upgrade import Upgrade
 from conformance.values import Values
 from conformance.verify import Verify
 from harness.tripwire import Tripwire
 
 
-class Conformance(Modes, Values, Events, Kills, Log, Verify):
+class Conformance(Modes, Values, Events, Kills, Log, Verify, Upgrade):
     @pytest.fixture
     def wire(self, warehouse):
         with Tripwire(warehouse.port) as wire:

@@ -10,4 +10,4 @@ def warehouse(lab):
 
 
 class TestPostgres(Conformance):
-    pass
+    embedded_state = True

@@ -1,6 +1,7 @@
 """How the suite looks into a destination."""
 
 from collections import Counter
+from contextlib import nullcontext
 
 
 class Warehouse:
@@ -13,6 +14,10 @@ class Warehouse:
     def config(self, port):
         """A connection's settings for the server, as if it listened on that port."""
         raise NotImplementedError
+
+    def for_release(self, commit):
+        """A context in which the server takes what that release sends. Gives a controller's environment for it."""
+        return nullcontext({})
 
     def records(self, table):
         """What a user's plain read gives, soft-deleted rows too: a dict for each row, or [] if there is no table.

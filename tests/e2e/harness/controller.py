@@ -21,9 +21,9 @@ def environment(extra=None):
             "UBSAN_OPTIONS": f"print_stacktrace=1:exitcode={SANITIZER_EXIT}", **(extra or {})}
 
 
-def weir_command(*arguments, status=0, stdin="", env=None, cwd=None, timeout=120):
+def weir_command(*arguments, status=0, stdin="", env=None, cwd=None, timeout=120, binary=BINARY):
     """Runs one command. `status` is the exit status it must have, or None for any but a crash."""
-    result = subprocess.run([BINARY, *map(str, arguments)], input=stdin, env=environment(env), cwd=cwd, timeout=timeout,
+    result = subprocess.run([binary, *map(str, arguments)], input=stdin, env=environment(env), cwd=cwd, timeout=timeout,
                             capture_output=True, text=True)
     result.output = result.stdout + result.stderr
     assert result.returncode in ((0, 1, 2, 3) if status is None else (status,)), \
@@ -49,7 +49,7 @@ class Controller:
         self.data_dir, self.log_file = self.folder / "data", self.folder / "log"
         self.flags = ["--repo", str(repo), "--git-poll", "1h", *map(str, flags)]
         self.env = {"WEIR_DATA_DIR": str(self.data_dir), **({"WEIR_STATE_URL": state.url} if state else {}), **(env or {})}
-        self.process = self.url = None
+        self.binary, self.process, self.url = BINARY, None, None
 
     def start(self):
         """After the first time, at the same address."""
@@ -57,7 +57,7 @@ class Controller:
         url_file.unlink(missing_ok=True)
         listen = self.url.removeprefix("http://") if self.url else "127.0.0.1:0"
         with open(self.log_file, "a") as log:
-            self.process = subprocess.Popen([BINARY, "serve", "--listen", listen, *self.flags], env=environment(self.env),
+            self.process = subprocess.Popen([self.binary, "serve", "--listen", listen, *self.flags], env=environment(self.env),
                                             stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         eventually(lambda: url_file.exists() or self.process.poll() is not None, 90)
         assert self.process.poll() is None, self.log()
@@ -89,10 +89,10 @@ class Controller:
 
     def once(self, status=0):
         """`weir serve --once`, in place of start()."""
-        return weir_command("serve", "--once", *self.flags, status=status, env=self.env)
+        return weir_command("serve", "--once", *self.flags, status=status, env=self.env, binary=self.binary)
 
     def cli(self, *arguments, **options):
-        return weir_command(*arguments, env={**self.env, **options.pop("env", {})}, **options)
+        return weir_command(*arguments, env={**self.env, **options.pop("env", {})}, binary=self.binary, **options)
 
     def json(self, *arguments, **options):
         return json.loads(self.cli(*arguments, "--json", **options).stdout)

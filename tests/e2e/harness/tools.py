@@ -57,6 +57,19 @@ def locales(*names):
     return _once("-".join(("locales", *names)), f"{names[-1]}.UTF-8/LC_MONETARY", install).parents[1]
 
 
+def built_from(commit):
+    """The `weir` of a commit in this repository's history."""
+    def install(prefix):
+        shutil.rmtree(prefix, ignore_errors=True)
+        prefix.mkdir()
+        run("git", "archive", "--output", prefix / "source.tar", commit, cwd=Path(__file__).parents[3])
+        run("tar", "-xf", "source.tar", cwd=prefix)
+        run("cmake", "-S", prefix, "-B", prefix / "build", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=None", "-DBUILD_TESTING=OFF")
+        run("cmake", "--build", prefix / "build", "--target", "weir")
+
+    return _once(f"weir-{commit}", "build/weir", install)
+
+
 def promtool(*arguments, stdin=None):
     """Debian's package is only unpacked, as installing it would start a server."""
     def install(prefix):
