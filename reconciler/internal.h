@@ -13,6 +13,7 @@ struct Reconciler {
     Forge *forge; /* or NULL */
     Mirror *mirror;
     Loop *applying, *previewing;
+    json_t *gates_seen;   /* the previewing loop's own, for forge_watch_gates() */
     GMutex apply_lock;    /* one reconcile at a time */
     gint64 next_erasing;  /* by the monotonic clock */
     char *last_complaint; /* under apply_lock: so that a lasting failure is logged once */

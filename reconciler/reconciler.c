@@ -91,6 +91,7 @@ void reconciler_free(Reconciler *reconciler)
     g_clear_pointer(&reconciler->forge, forge_free);
     g_clear_pointer(&reconciler->streams, g_hash_table_unref);
     file_cache_free(reconciler->files);
+    json_decref(reconciler->gates_seen);
     g_free(reconciler->last_complaint);
     g_free(reconciler);
 }

@@ -123,7 +123,8 @@ static json_t *reduce_page(const HttpReply *reply, const json_t *items, const Fo
 {
     json_t *reduced = json_object();
     FOR_EACH_JSON(item, items) {
-        g_autofree char *id = g_strdup_printf("%" G_GINT64_FORMAT, json_int(item, "id"));
+        g_autofree char *id = listing->key ? g_strdup(json_text(item, listing->key))
+                                           : g_strdup_printf("%" G_GINT64_FORMAT, json_int(item, "id"));
         json_t *kept = listing->reduce(item, listing->context);
         if (kept)
             json_object_set_new(reduced, id, kept);
@@ -170,7 +171,7 @@ json_t *forge_api_list(ForgeApi *api, const ForgeCall *call, const ForgeListing 
         if (!page)
             return NULL;
         json_object_update(items, json_object_get(page, "items"));
-        if (!json_flag(page, "more"))
+        if (listing->first_page_only || !json_flag(page, "more"))
             step = -1;
     }
     return g_steal_pointer(&items);

@@ -23,6 +23,8 @@ typedef struct {
     /* Keeps the reduced pages and asks only whether they changed, which GitHub does not count against its
      * limit. The same call must then always reduce in the same way. */
     gboolean polled;
+    const char *key; /* for items that have no id: the text that tells them apart */
+    gboolean first_page_only;
 } ForgeListing;
 
 /* Borrows its arguments. */
@@ -30,5 +32,5 @@ ForgeApi *forge_api_new(const ForgeDriver *driver, const ForgeAddress *address, 
 void forge_api_free(ForgeApi *api);
 
 json_t *forge_api_call(ForgeApi *api, const ForgeCall *call, GError **error);
-/* The reduced items of every page, as an object keyed by the items' ids. */
+/* The reduced items of every page, in their order, as an object keyed by the items' ids. */
 json_t *forge_api_list(ForgeApi *api, const ForgeCall *call, const ForgeListing *listing, GError **error);

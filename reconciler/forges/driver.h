@@ -1,4 +1,4 @@
-/* What differs between the forges, as data. forge.c holds the logic. */
+/* What differs between the forges in the calls that they all have, as data. */
 #pragma once
 
 #include <glib.h>
@@ -37,7 +37,6 @@ typedef struct {
     glong description_characters;
     const char *failure_state;
     const char *repeated_status; /* optional: words of a refusal which means that the status is already so */
-    const char *status_ref;      /* optional: a field that a status needs when no branch holds its commit */
 } ForgeDriver;
 
 extern const ForgeDriver github_driver, gitlab_driver, gitea_driver;

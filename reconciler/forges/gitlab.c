@@ -40,5 +40,4 @@ const ForgeDriver gitlab_driver = {
     .description_characters = 255,
     .failure_state = "failed",
     .repeated_status = "Cannot transition status",
-    .status_ref = "ref",
 };

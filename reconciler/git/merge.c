@@ -113,6 +113,40 @@ gboolean merge_flows(git_repository *repository, const char *branch, const char 
            merge_trees(repository, (git_tree *[]){base, ours, theirs}, merge, error);
 }
 
+static git_tree *root_of(git_repository *repository, const char *revision, GError **error)
+{
+    g_autoptr(git_commit) commit = git_find_commit(repository, revision, error);
+    git_tree *root = NULL;
+    if (commit)
+        git_ok(git_commit_tree(&root, commit), error);
+    return root;
+}
+
+gboolean merge_as_made(git_repository *repository, const char *branch, const char *made, FlowMerge *merge,
+                       GError **error)
+{
+    g_autoptr(git_tree) before = root_of(repository, branch, error);
+    g_autoptr(git_tree) after = before ? root_of(repository, made, error) : NULL;
+    if (!after)
+        return FALSE;
+    merge->touches_flows = !same_flows(before, after);
+    if (merge->touches_flows)
+        merge->root = g_steal_pointer(&after);
+    return TRUE;
+}
+
+gboolean merge_gives_flows_of(git_repository *repository, const char *branch, const char *other,
+                              const char *made)
+{
+    g_auto(FlowMerge) merge = {0};
+    if (!merge_flows(repository, branch, other, &merge, NULL) || merge.conflicts)
+        return FALSE;
+    g_autoptr(git_tree) expected =
+        merge.root ? g_steal_pointer(&merge.root) : root_of(repository, branch, NULL);
+    g_autoptr(git_tree) found = root_of(repository, made, NULL);
+    return expected && found && same_flows(expected, found);
+}
+
 void flow_merge_clear(FlowMerge *merge)
 {
     json_decref(merge->conflicts);

@@ -14,5 +14,12 @@ typedef struct {
 gboolean repository_write_in_memory(git_repository *repository, GError **error);
 gboolean merge_flows(git_repository *repository, const char *branch, const char *other, FlowMerge *merge,
                      GError **error);
+/* The same for a commit that is a merge already, and that the branch would become. It has no conflicts. */
+gboolean merge_as_made(git_repository *repository, const char *branch, const char *made, FlowMerge *merge,
+                       GError **error);
+/* Whether merging `other` into `branch` gives just the flows of `made`. FALSE too when that cannot be told.
+ */
+gboolean merge_gives_flows_of(git_repository *repository, const char *branch, const char *other,
+                              const char *made);
 void flow_merge_clear(FlowMerge *merge);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(FlowMerge, flow_merge_clear)

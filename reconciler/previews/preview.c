@@ -64,6 +64,11 @@ static void describe(const Reconciler *reconciler, const PullRequest *request, c
     preview->description = plan_summary(own);
 }
 
+static Preview untouched(void)
+{
+    return (Preview){NULL, g_strdup("none"), STATUS_SUCCESS, g_strdup("No flow is touched")};
+}
+
 gboolean preview_make(Reconciler *reconciler, const PullRequest *request, const char *branch_head,
                       Preview *preview, GError **error)
 {
@@ -73,7 +78,7 @@ gboolean preview_make(Reconciler *reconciler, const PullRequest *request, const 
         !merge_flows(repository, branch_head, request->head, &merge, error))
         return FALSE;
     if (!merge.touches_flows) {
-        *preview = (Preview){NULL, g_strdup("none"), STATUS_SUCCESS, g_strdup("No flow is touched")};
+        *preview = untouched();
         return TRUE;
     }
     g_autoptr(json_t) plans =
@@ -86,6 +91,41 @@ gboolean preview_make(Reconciler *reconciler, const PullRequest *request, const 
         preview->description = g_strdup("Merge conflict in flows/");
     }
     return plans != NULL;
+}
+
+/* The pull request's comment shows no problem that only the queue has, so the description names the first. */
+static char *describe_queued(const json_t *plan, gboolean trusted)
+{
+    const json_t *problem = json_array_get(json_object_get(plan, "problems"), 0);
+    g_autofree char *summary = plan_summary(plan);
+    g_autofree char *words =
+        problem ? g_strdup_printf("%s: %s", json_text(problem, "path"), json_text(problem, "reason"))
+                : g_steal_pointer(&summary);
+    return g_strconcat(trusted ? "" : "From files alone: ", words, NULL);
+}
+
+gboolean preview_make_queued(Reconciler *reconciler, MergeQueue *queue, const char *commit,
+                             const char *branch_head, Preview *preview, GError **error)
+{
+    g_autoptr(git_repository) repository = mirror_open(reconciler->mirror, error);
+    g_auto(FlowMerge) merge = {0};
+    if (!repository || !repository_write_in_memory(repository, error) ||
+        !merge_as_made(repository, branch_head, commit, &merge, error))
+        return FALSE;
+    if (!merge.touches_flows) {
+        *preview = untouched();
+        return TRUE;
+    }
+    gboolean trusted = merge_queue_trusts(queue, repository, commit);
+    g_autoptr(json_t) plans = plan_both(reconciler, repository, branch_head, merge.root, !trusted, error);
+    if (!plans)
+        return FALSE;
+    /* Against the branch, not against the commit ahead: a queue may merge a whole group on its last check. */
+    g_autoptr(json_t) added =
+        plan_compared(json_object_get(plans, "after"), json_object_get(plans, "before"), FALSE);
+    preview->state = json_flag(added, "ok") ? STATUS_SUCCESS : STATUS_FAILURE;
+    preview->description = describe_queued(added, trusted);
+    return TRUE;
 }
 
 void preview_clear(Preview *preview)

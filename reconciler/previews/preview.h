@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reconciler/internal.h"
+#include "reconciler/previews/queue.h"
 
 #define PREVIEW_MARKER "<!-- weir:plan -->"
 
@@ -15,5 +16,9 @@ typedef struct {
 /* Contacts no source and runs nothing. A fork's is planned from files alone. */
 gboolean preview_make(Reconciler *reconciler, const PullRequest *request, const char *branch_head,
                       Preview *preview, GError **error);
+/* The state and description for a commit of the queue: what the branch would do if it became that commit. One
+ * that may hold a fork's files is planned from files alone. */
+gboolean preview_make_queued(Reconciler *reconciler, MergeQueue *queue, const char *commit,
+                             const char *branch_head, Preview *preview, GError **error);
 void preview_clear(Preview *preview);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Preview, preview_clear)

@@ -21,7 +21,9 @@ SAMPLES = sorted([*EXAMPLES.glob("**/*.yml"), *ROOT.glob("cli/starter/*.yml")])
 ENDS = flow({"type": "database", "connection_id": "a", "query": "SELECT 1"},
             {"connection_id": "b", "table": {"table_name": "t"}}, conflict={"key_columns": ["id"]})
 # A top-level key that tells what a YAML example is. Any other is a part of a query's flow.
-KINDS = {"connections": "connections", "source": "flow", "description": "manifest", "image": "values"}
+KINDS = {"connections": "connections", "source": "flow", "description": "manifest"}
+# An example may name its file in its first line instead.
+NAMED_FILES = {"# values.yaml": "values", "# .gitlab-ci.yml": "ci"}
 
 
 def prose(page):
@@ -51,12 +53,17 @@ def test_every_page_is_in_the_readme_or_the_list_of_connectors():
     assert set(ROOT.glob("docs/**/*.md")) - listed == set()
 
 
+def kind_of(text):
+    by_key = next((KINDS[key] for key in KINDS if key in yaml.safe_load(text)), "part")
+    return NAMED_FILES.get(text.partition("\n")[0], by_key)
+
+
 def shown(kind):
     """The manual's YAML examples of one kind, by a name that leads back to their page."""
     found = {}
     for page in PAGES:
         for n, text in enumerate(blocks_in(page.read_text(), "yaml")):
-            if next((KINDS[key] for key in KINDS if key in yaml.safe_load(text)), "part") == kind:
+            if kind_of(text) == kind:
                 found[f"{page.parent.name}-{page.stem}-{n}".lower()] = text
     assert found
     return found

@@ -130,11 +130,20 @@ class FakeForge(ForgeServer):
             git(self.bare, "fetch", source, f"+refs/heads/{pull.branch}:{self.pull_refs}/{pull.number}/head")
             pull.head = head
 
-    def merge(self, number):
+    def commit_of(self, revision):
+        return git(self.bare, "rev-parse", revision).strip()
+
+    def merged(self, onto, pull, squash=False):
+        """A new commit, on no branch yet."""
+        tree = git(self.bare, "merge-tree", "--write-tree", onto, pull.head).strip()
+        parents = ["-p", onto] if squash else ["-p", onto, "-p", pull.head]
+        return git(self.bare, "commit-tree", tree, *parents, "-m", f"Merge {pull.branch} ({next(self.ids)})").strip()
+
+    def merge(self, number, commit=None):
+        """Whatever its checks say. `commit` is what the branch becomes, when a queue has made that already."""
         with self.lock:
             pull = self.pulls[number]
-            tree = git(self.bare, "merge-tree", "--write-tree", pull.base, pull.head).strip()
-            commit = git(self.bare, "commit-tree", tree, "-p", pull.base, "-p", pull.head, "-m", "Merge").strip()
+            commit = commit or self.merged(pull.base, pull)
             git(self.bare, "update-ref", f"refs/heads/{pull.base}", commit)
             pull.open = False
         self.send_hooks("push", {"ref": f"refs/heads/{pull.base}", "after": commit})

@@ -1,4 +1,8 @@
-"""A fake of GitHub Enterprise Server's REST API, after GitHub's documentation, for a token or an App."""
+"""A fake of GitHub Enterprise Server's REST API, after GitHub's documentation, for a token or an App.
+
+Its merge queue follows "Managing a merge queue": each entry gets a branch that holds the base, the entries ahead and
+its own pull request. The queue waits for the required check on that branch's commit, and drops an entry that fails.
+"""
 
 import base64
 import hashlib
@@ -7,11 +11,14 @@ import json
 import secrets
 import subprocess
 import time
+from collections import namedtuple
 
-from fakes.forge import FakeForge, Refusal, json_reply
+from fakes.forge import FakeForge, Refusal, git, json_reply
 from fakes.git_http import Reply
 
 APP_ID, APP_SLUG, INSTALLATION = "4711", "weir-app", 99
+
+QueueEntry = namedtuple("QueueEntry", "pull ref commit")
 
 
 def invalid(message):
@@ -26,9 +33,12 @@ class FakeGitHub(FakeForge):
     project = "acme/data"
     pull_refs = "refs/pull"
     protection_message = "error: GH006: Protected branch update failed for refs/heads/main."
+    required_check = "weir/plan"
+    squash = False  # the queue's merge method
 
     def __init__(self, root, token):
         self.spent = 0  # requests that count against the hourly limit
+        self.queue = []
         self.app_key = None
         self.app_tokens = {}  # with the time at which each expires
         self.app_token_seconds = 3600
@@ -40,6 +50,46 @@ class FakeGitHub(FakeForge):
         subprocess.run(["openssl", "genrsa", "-traditional", "-out", self.app_key], check=True, capture_output=True)
         self.bot = f"{APP_SLUG}[bot]"
         return self.app_key
+
+    def check_of(self, commit):
+        states = [state for sha, context, state, _ in self.statuses if (sha, context) == (commit, self.required_check)]
+        return states[-1] if states else None
+
+    def can_merge(self, number):
+        return self.check_of(self.pulls[number].head) == "success"
+
+    def enqueue(self, number):
+        """Returns the commit that the queue makes."""
+        with self.lock:
+            assert self.can_merge(number), "only a pull request whose checks pass can join the queue"
+            pull = self.pulls[number]
+            base = self.queue[-1].commit if self.queue else self.commit_of(pull.base)
+            entry = QueueEntry(pull, f"refs/heads/gh-readonly-queue/{pull.base}/pr-{number}-{base}", self.merged(base, pull, self.squash))
+            git(self.bare, "update-ref", entry.ref, entry.commit)
+            self.queue.append(entry)
+        group = {"head_sha": entry.commit, "head_ref": entry.ref, "base_sha": base, "base_ref": f"refs/heads/{pull.base}"}
+        self.send_hooks("merge_group", {"action": "checks_requested", "merge_group": group})
+        return entry.commit
+
+    def dequeue(self, number):
+        """Leaves those behind as they are, as GitHub does for a moment."""
+        with self.lock:
+            [entry] = [entry for entry in self.queue if entry.pull.number == number]
+            self.queue.remove(entry)
+            git(self.bare, "update-ref", "-d", entry.ref)
+
+    def advance_queue(self):
+        """Merges or drops the first entry, if its check has ended. Returns "merged", "dropped" or None."""
+        with self.lock:
+            first = self.queue[0]
+            state = self.check_of(first.commit)
+            if state in (None, "pending"):
+                return None
+            self.dequeue(first.pull.number)
+            if state != "success":
+                return "dropped"
+            self.merge(first.pull.number, first.commit)
+            return "merged"
 
     def rate_limit_reply(self, seconds):
         headers = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(int(time.time()) + seconds)}
@@ -88,6 +138,7 @@ class FakeGitHub(FakeForge):
             ("GET", rf"{repo}/issues/(\d+)/comments", self.get_comments),
             ("POST", rf"{repo}/issues/(\d+)/comments", self.post_comment),
             ("PATCH", rf"{repo}/issues/comments/(\d+)", self.patch_comment),
+            ("GET", f"{repo}/git/matching-refs/(.*)", self.get_matching_refs),
             ("POST", rf"{repo}/statuses/(\w+)", self.post_status),
         ]
 
@@ -141,6 +192,10 @@ class FakeGitHub(FakeForge):
         comment = self.find(self.comments, comment_id)
         comment.body = self.checked_body(arguments)
         return json_reply(200, self.show_comment(comment))
+
+    def get_matching_refs(self, request, arguments, start):
+        refs = [line.split() for line in git(self.bare, "show-ref").splitlines()]
+        return json_reply(200, [{"ref": ref, "object": {"type": "commit", "sha": sha}} for sha, ref in refs if ref.startswith(f"refs/{start}")])
 
     def post_status(self, request, arguments, sha):
         description = arguments.get("description", "")

@@ -181,24 +181,33 @@ TEST(a_description_is_cut_to_what_github_takes)
     g_autofree char *tail = g_strnfill(200, 'x'), *description = g_strconcat("é🐛\n", tail, NULL);
     g_autofree char *expected = g_strdup_printf("\"description\":\"é\uFFFD %.136s…\"", tail);
     will_reply("201 Created", "{}");
-    assert_true(forge_set_status(forge, &(CommitStatus){SHA, "plan", STATUS_FAILURE, description}, NULL));
+    CommitStatus status = {
+        .commit = SHA, .context = "plan", .state = STATUS_FAILURE, .description = description};
+    assert_true(forge_set_status(forge, &status, NULL));
     assert_request("POST /api/v3/repos/acme/data/statuses/" SHA, expected);
 }
 
-TEST(gitlab_statuses_may_repeat_and_be_on_a_fork)
+#define CI_JOB "[{'id':1,'name':'test','status':'running','ref':'main','pipeline_id':7}]"
+
+TEST(gitlab_statuses_may_repeat_or_have_to_wait)
 {
     g_autoptr(Forge) forge = scripted_forge((ForgeOptions){.kind = "gitlab"});
-    CommitStatus status = {SHA, "plan", STATUS_PENDING, "Planning"};
-    will_reply("404 Not Found", "{'message':'404 References for commit Not Found'}");
+    CommitStatus status = {
+        .commit = SHA, .context = "plan", .state = STATUS_PENDING, .description = "Held", .branch = "main"};
+    will_reply("200 OK", CI_JOB);
     will_reply("400 Bad", "{'message':'Cannot transition status via :enqueue from :pending'}");
     assert_true(forge_set_status(forge, &status, NULL));
-    assert_request("POST", "{\"state\":\"pending\",\"name\":\"plan\",\"description\":\"Planning\"}");
-    assert_request("POST", "\"ref\":\"" SHA "\"");
+    assert_request("GET", "/repository/commits/" SHA "/statuses?");
+    assert_request(
+        "POST",
+        "{\"state\":\"pending\",\"name\":\"plan\",\"description\":\"Held\",\"ref\":\"main\",\"pipeline_id\":7}");
 
     g_autoptr(GError) invalid = NULL, busy = NULL;
+    will_reply("200 OK", CI_JOB);
     will_reply("400 Bad", "{'message':{'name':['is too long']}}");
     assert_false(forge_set_status(forge, &status, &invalid));
     assert_contains(invalid->message, "is too long");
+    will_reply("200 OK", CI_JOB);
     will_reply("409 Conflict", "{'message':'Another update to this commit status is in progress'}");
     assert_false(forge_set_status(forge, &status, &busy));
     assert_true(error_is(busy, ERROR_TRANSIENT));
@@ -228,7 +237,7 @@ int main(void)
         SCRIPTED(only_our_own_marked_comment_is_ours),
         SCRIPTED(a_comment_is_written_anew_only_when_it_is_gone),
         SCRIPTED(a_description_is_cut_to_what_github_takes),
-        SCRIPTED(gitlab_statuses_may_repeat_and_be_on_a_fork),
+        SCRIPTED(gitlab_statuses_may_repeat_or_have_to_wait),
         SCRIPTED(a_branch_name_stays_text_in_the_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
