@@ -22,7 +22,7 @@ secrets:
   stateUrl: { name: "", key: state-url }  # required, except in a trial
   key: { name: "", key: key }  # required, except in a trial
   adminToken: { name: "", key: admin-token }  # required, except in a trial
-  secretsUrl: { name: "", key: secrets-url }
+  secretsUrl: { name: "", key: secrets-url }  # without it, sealed secrets are in the state database
   connections: { name: "", key: connections.yml }
   gitToken: { name: "", key: git-token }
   sshKey: { name: "", key: ssh-key }
@@ -72,6 +72,9 @@ networkPolicy:
   enabled: false
   from: []  # the peers that may reach Weir
   egress: []  # rules; with none, Weir may reach anything. DNS is added
+  # With allowExecConnectors, link-local and metadata addresses are closed, even while `enabled` is false.
+  linkLocalEgress: []  # rules that open some of them, to Weir and its programs alike
+  allowLinkLocal: false  # true closes none of them, and leaves that to policies of your own
 
 serviceMonitor:
   enabled: false
@@ -102,11 +105,20 @@ podSecurityContext:
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: { type: RuntimeDefault }
 
+serviceAccountName: ""  # the namespace's default, or with serviceAccount.create the release's name
+serviceAccount:
+  create: false
+  annotations: {}  # for workload identity
+  mountToken: false  # the token for the Kubernetes API, which Weir never uses
+
+extraVolumes: []
+extraVolumeMounts: []  # in Weir's container
+extraInitContainers: []  # with `restartPolicy: Always`, a sidecar that starts before Weir and stops after it
+extraContainers: []
 extraEnv: []
 extraEnvFrom: []  # for ${NAME} in the connections file
 podAnnotations: {}
 podLabels: {}
-serviceAccountName: ""
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

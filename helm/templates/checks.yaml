@@ -5,6 +5,7 @@
 {{- $hasReplicas := not (kindIs "invalid" $v.replicas) }}
 {{- $https := regexMatch "^https?://" $v.git.repo }}
 {{- $ssh := regexMatch "^(ssh://|[^/:]+:[^/]|[^/:]+:/[^/])" $v.git.repo }}
+{{- $accountAnnotations := ($v.serviceAccount).annotations | default dict }}
 {{- $hasMonitoring := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1" }}
 {{- $noOperator := "needs the Prometheus operator's CRDs (for helm template, add --api-versions monitoring.coreos.com/v1)" }}
 {{- $mistakes := dict
@@ -60,6 +61,10 @@
     (and $v.ingress.dashboard.enabled (not $v.ingress.dashboard.host))
   "networkPolicy.from is missing: list the peers that may reach Weir, such as the ingress controller and Prometheus"
     (and $v.networkPolicy.enabled (not $v.networkPolicy.from))
+  "networkPolicy.linkLocalEgress is missing: GKE's workload identity needs the metadata server, which allowExecConnectors closes. Opening it gives programs that identity too"
+    (and (hasKey $accountAnnotations "iam.gke.io/gcp-service-account") (include "weir.closesLinkLocal" .) (not $v.networkPolicy.linkLocalEgress))
+  "serviceAccount.annotations is set, but serviceAccount.create is not"
+    (and $accountAnnotations (not ($v.serviceAccount).create))
   "secrets.metricsToken.name is missing: serviceMonitor.enabled needs a token to read /metrics"
     (and $v.serviceMonitor.enabled (not $s.metricsToken.name))
   (print "serviceMonitor.enabled " $noOperator)
@@ -79,6 +84,21 @@
 {{- end }}
 {{- range $label, $_ := include "weir.labels" . | fromYaml }}
 {{- $_ := set $mistakes (printf "podLabels sets %s, which the chart sets" $label) (hasKey $v.podLabels $label) }}
+{{- end }}
+{{- $volumes := list "data" "tmp" "files" }}
+{{- range $v.extraVolumes }}
+{{- $_ := set $mistakes (printf "extraVolumes has the name %s, which is taken" .name) (has .name $volumes) }}
+{{- $volumes = append $volumes .name }}
+{{- end }}
+{{- range $v.extraVolumeMounts }}
+{{- $_ := set $mistakes (printf "extraVolumeMounts names %s, which is not in extraVolumes" .name) (not (has .name $volumes)) }}
+{{- $_ := set $mistakes (printf "extraVolumeMounts uses %s, where the chart mounts its own volume" .mountPath)
+  (regexMatch "^(/var/lib/weir|/tmp|/etc/weir(/.*)?)$" (clean .mountPath)) }}
+{{- end }}
+{{- $containers := list "weir" }}
+{{- range concat ($v.extraInitContainers | default list) ($v.extraContainers | default list) }}
+{{- $_ := set $mistakes (printf "an extra container has the name %s, which is taken" .name) (has .name $containers) }}
+{{- $containers = append $containers .name }}
 {{- end }}
 {{- $report := "" }}
 {{- range $message, $made := $mistakes }}

@@ -23,17 +23,20 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "weir.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "weir.podLabels" . | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
-      automountServiceAccountToken: false
+      automountServiceAccountToken: {{ (.Values.serviceAccount).mountToken | default false }}
+      {{- with include "weir.serviceAccountName" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       # A Service named weir-… would otherwise set WEIR_… variables.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.shutdown.graceSeconds }}
       securityContext: {{ toJson .Values.podSecurityContext }}
-      {{- range $name := list "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- range $name := list "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
       {{- with get $.Values $name }}
       {{ $name }}: {{ toJson . }}
       {{- end }}
@@ -52,6 +55,10 @@ spec:
         {{- range . }}
         - name: {{ quote . }}
         {{- end }}
+      {{- end }}
+      {{- with .Values.extraInitContainers }}
+      initContainers:
+        {{- include "weir.extraContainers" . | trim | nindent 8 }}
       {{- end }}
       containers:
         - name: weir
@@ -101,6 +108,12 @@ spec:
             # A whole folder, as a subPath would not follow changes to a Secret.
             - { name: files, mountPath: /etc/weir, readOnly: true }
             {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- include "weir.extraContainers" . | trim | nindent 8 }}
+        {{- end }}
       volumes:
         - name: data
           {{- if $trial }}
@@ -115,4 +128,7 @@ spec:
             defaultMode: 288  # 0440
             sources:
               {{- $files | nindent 14 }}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
         {{- end }}
