@@ -73,14 +73,9 @@ gboolean tables_refresh(Follower *follower, gint64 age, GError **error)
 gboolean tables_set_aside(Follower *follower, Followed *table, GError *failure, GError **error)
 {
     g_autoptr(GError) taken = failure;
-    Links *links = follower->links;
-    if (!links->source || !links->destination ||
-        !(error_is(taken, ERROR_INVALID) || error_is(taken, ERROR_DATA)))
-        return fail_with(error, &taken);
     write_close_all(follower);
-    links_close(links);
-    g_autofree char *reason = error_for_status(taken);
-    return record_table(follower, table, json_pack("{ss}", "problem", reason), error);
+    g_autofree char *reason = transfer_refusal(follower->links, &taken, error);
+    return reason && record_table(follower, table, json_pack("{ss}", "problem", reason), error);
 }
 
 static gboolean find_gap(Follower *follower, const Followed *table, Gap *gap, const char **cause,

@@ -1,4 +1,5 @@
 /* One table's changes into the destination, by the same lane and versions as webhook events. */
+#include "streams/run/write.h"
 #include "core/schema/rounds.h"
 #include "core/strv.h"
 #include "streams/log/follower.h"
@@ -65,11 +66,14 @@ gboolean write_open(Follower *follower, Followed *table, GError **error)
     g_autoptr(Transfer) transfer =
         transfer_open(follower->links, follower->job, table->name, LANE_EVENTS, error);
     if (!transfer || !check_unchanged(follower, table, transfer, error) ||
-        !find_place(follower, table, transfer->writer->stored.checkpoint, error))
+        !find_place(follower, table, transfer_stored(transfer)->checkpoint, error))
         return FALSE;
+    /* The two are equal. With the very schema that the batches have, the writer need not look at the table
+     * again. */
+    schema_unref(transfer->request.columns);
+    transfer->request.columns = schema_ref(table->log.columns);
     g_autoptr(json_t) checkpoint = checkpoint_at(&table->applied);
-    if (!transfer->writer->adapter->begin(transfer->writer, &transfer->load, table->log.columns, checkpoint,
-                                          error))
+    if (!transfer_begin(transfer, checkpoint, error))
         return FALSE;
     table->transfer = g_steal_pointer(&transfer);
     g_queue_push_head(&follower->open, table);
@@ -108,8 +112,7 @@ static gboolean write_part(gpointer context, Batch *batch, GError **error)
     if (writing->rows_left == 0 || !mode_is_keyed(&table->mode))
         table->applied = writing->rows_left ? *batch_version(part, part->rows - 1) : writing->last;
     g_autoptr(json_t) checkpoint = checkpoint_at(&table->applied);
-    Writer *writer = table->transfer->writer;
-    if (!writer->adapter->write(writer, part, checkpoint, &table->tally, error))
+    if (!transfer_write(table->transfer, part, checkpoint, &table->tally, error))
         return FALSE;
     table->written = table->applied.earliest;
     table->rejects |= table->tally.rejected > 0;

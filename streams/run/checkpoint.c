@@ -107,7 +107,7 @@ static GStrv cleared_columns(const Transfer *transfer)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     gboolean clears = !transfer->mode.incremental && !table_keeps_history(transfer->mode.kind);
-    FOR_EACH(const Column, field, clears ? transfer->writer->stored.fields->columns : NULL)
+    FOR_EACH(const Column, field, clears ? transfer_stored(transfer)->fields->columns : NULL)
         if (!selection_includes(&transfer->leg->columns, field->name))
             g_strv_builder_add(names, field->name);
     return g_strv_builder_end(names);
@@ -208,7 +208,7 @@ static void resume_if_possible(Progress *progress, const json_t *open)
     Transfer *transfer = progress->transfer;
     json_t *position = json_object_get(open, "position");
     if (!position || transfer->starts_over || transfer->load.compares ||
-        !transfer->writer->stored.can_resume || json_int(open, "job") != progress->job->id ||
+        !transfer_stored(transfer)->can_resume || json_int(open, "job") != progress->job->id ||
         g_strcmp0(json_text(open, "shape"), progress->shape) != 0)
         return;
     transfer->load.resumed = TRUE;
@@ -222,7 +222,7 @@ static void resume_if_possible(Progress *progress, const json_t *open)
 
 gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, GError **error)
 {
-    const Stored *stored = &transfer->writer->stored;
+    const Stored *stored = transfer_stored(transfer);
     json_t *done = json_object_get(stored->checkpoint, "done");
     *progress = (Progress){.transfer = transfer, .job = job, .started = g_get_real_time()};
     progress->already_done = !transfer->load.compares && json_int(done, "job") == job->id &&

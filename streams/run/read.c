@@ -2,11 +2,11 @@
 #include "streams/run/read.h"
 
 #include "core/printable.h"
-#include "core/schema/coerce.h"
 #include "streams/log/logs.h"
 #include "streams/run/checkpoint.h"
 #include "streams/run/jobs.h"
 #include "streams/run/reader.h"
+#include "streams/run/write.h"
 
 enum { REPORT_EVERY = G_USEC_PER_SEC / 2, SETTLING_PAUSE = G_USEC_PER_SEC / 2, MOST_SETTLING_ROUNDS = 20 };
 
@@ -14,9 +14,7 @@ typedef struct {
     Transfer *transfer;
     Job *job;
     Progress progress;
-    Coercions *coercions; /* or NULL */
-    char *log;            /* that follows on from this read, or NULL */
-    gint64 version;       /* of its rows, by that log */
+    char *log; /* that follows on from this read, or NULL */
     Tally tally;
     json_t *watermark; /* once the source has given all its rows */
     gboolean starts_over;
@@ -25,7 +23,6 @@ typedef struct {
 
 static void run_clear(Run *run)
 {
-    g_clear_pointer(&run->coercions, coercions_free);
     json_decref(run->watermark);
     g_free(run->log);
     progress_clear(&run->progress);
@@ -48,14 +45,9 @@ static void count(Run *run)
 
 static gboolean write_batch(Run *run, Batch *batch, GError **error)
 {
-    Writer *writer = run->transfer->writer;
     progress_observe(&run->progress, batch);
-    if (run->log)
-        batch_stamp(batch, run->version);
-    if (run->coercions)
-        coercions_apply(run->coercions, batch);
     g_autoptr(json_t) checkpoint = progress_checkpoint(&run->progress, batch->position);
-    if (!writer->adapter->write(writer, batch, checkpoint, &run->tally, error))
+    if (!transfer_write(run->transfer, batch, checkpoint, &run->tally, error))
         return FALSE;
     count(run);
     return TRUE;
@@ -63,8 +55,7 @@ static gboolean write_batch(Run *run, Batch *batch, GError **error)
 
 static gboolean hand_over(Run *run, GError **error)
 {
-    Writer *writer = run->transfer->writer;
-    gboolean ok = !writer->adapter->flush || writer->adapter->flush(writer, &run->tally, error);
+    gboolean ok = transfer_flush(run->transfer, &run->tally, error);
     count(run);
     return ok;
 }
@@ -98,11 +89,10 @@ static gboolean copy_rows(Run *run, GError **error)
 
 static gboolean copy_and_finish(Run *run, GError **error)
 {
-    Writer *writer = run->transfer->writer;
     if (!copy_rows(run, error))
         return FALSE;
     g_autoptr(json_t) checkpoint = progress_final_checkpoint(&run->progress, run->watermark);
-    return run->job->unfinished || writer->adapter->finish(writer, checkpoint, &run->tally, error);
+    return run->job->unfinished || transfer_finish(run->transfer, checkpoint, &run->tally, error);
 }
 
 /* A fetch settles a doubt once the source's clock has moved on from it. */
@@ -137,8 +127,7 @@ static gboolean begin(Run *run, GError **error)
     run->tally = (Tally){.written = job->counts.written, .rejected = job->counts.rejected, .table_rows = -1};
     run->reported = g_get_monotonic_time();
     g_autoptr(json_t) checkpoint = done ? NULL : progress_checkpoint(&run->progress, run->progress.position);
-    Schema *columns = run->coercions ? coercions_schema(run->coercions) : transfer->request.columns;
-    return transfer->writer->adapter->begin(transfer->writer, &transfer->load, columns, checkpoint, error);
+    return transfer_begin(transfer, checkpoint, error);
 }
 
 static void log_success(const Run *run)
@@ -184,7 +173,7 @@ static gboolean join_log(Run *run, Links *links, GError **error)
     run->transfer->request.log = run->log;
     if (!source->connector->log->catch_up(source, run->log, &position, error))
         return FALSE;
-    run->version = origin + position;
+    run->transfer->read_version = origin + position;
     return TRUE;
 }
 
@@ -199,8 +188,6 @@ static gboolean start(Run *run, Links *links, gboolean compares, GError **error)
     if (!progress_start(&run->progress, transfer, run->job, error) ||
         (compares && !check_comparable(transfer, error)))
         return FALSE;
-    const json_t *rules = flow_list(transfer->live->stream->flow, "type_coercions");
-    run->coercions = rules ? coercions_new(rules, transfer->request.columns) : NULL;
     return begin(run, error);
 }
 
@@ -243,7 +230,6 @@ json_t *read_and_compare(Links *links, Job *job, guint most, GError **error)
     g_auto(Run) run = {.job = job};
     if (!start(&run, links, TRUE, error) || !copy_rows(&run, error) || !hand_over(&run, error))
         return NULL;
-    Writer *writer = run.transfer->writer;
     g_autoptr(json_t) checkpoint = progress_first_checkpoint(&run.progress);
-    return writer->adapter->compare(writer, checkpoint, most, error);
+    return transfer_compare(run.transfer, checkpoint, most, error);
 }

@@ -148,6 +148,7 @@ Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane l
 void transfer_free(Transfer *transfer)
 {
     g_clear_pointer(&transfer->writer, writer_detach);
+    g_clear_pointer(&transfer->coercions, coercions_free);
     g_clear_pointer(&transfer->request.columns, schema_unref);
     g_strfreev(transfer->load.cleared);
     g_strfreev(transfer->load.added);
@@ -169,28 +170,19 @@ void transfer_learn_columns(Transfer *transfer)
     transfer->request.columns = schema_equal(before, now) ? g_steal_pointer(&before) : g_steal_pointer(&now);
 }
 
-typedef struct {
-    Transfer *transfer;
-    Tally *tally;
-} Fetching;
-
-static gboolean write_fetched(gpointer context, Batch *batch, GError **error)
+const Stored *transfer_stored(const Transfer *transfer)
 {
-    const Fetching *fetching = context;
-    g_autoptr(Batch) taken = batch;
-    taken->settles_doubts = TRUE;
-    Writer *writer = fetching->transfer->writer;
-    return writer->adapter->write(writer, taken, NULL, fetching->tally, error);
+    return &transfer->writer->stored;
 }
 
-gboolean transfer_fetch_doubted(Transfer *transfer, Tally *tally, gsize *count, GError **error)
+char *transfer_refusal(Links *links, GError **failure, GError **error)
 {
-    g_autoptr(json_t) keys = transfer->writer->adapter->doubts(transfer->writer, error);
-    *count = json_array_size(keys);
-    if (*count == 0)
-        return keys != NULL;
-    transfer_learn_columns(transfer);
-    ReadRequest request = transfer->request;
-    request.sink = (BatchSink){write_fetched, &(Fetching){transfer, tally}};
-    return transfer->source->connector->fetch(transfer->source, &request, keys, error);
+    gboolean both_ends_answered = links->source && links->destination;
+    gboolean needs_mending = error_is(*failure, ERROR_INVALID) || error_is(*failure, ERROR_DATA);
+    if (!both_ends_answered || !needs_mending) {
+        fail_with(error, failure);
+        return NULL;
+    }
+    links_close(links);
+    return error_for_status(*failure);
 }

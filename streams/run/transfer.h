@@ -1,6 +1,7 @@
 /* One entity's source and table, both open: what a read and the applying of events have in common. */
 #pragma once
 
+#include "core/schema/coerce.h"
 #include "streams/queue/jobs.h"
 #include "streams/run/links.h"
 #include "streams/store/streams.h"
@@ -15,7 +16,9 @@ typedef struct {
     Leg *leg;
     Mode mode;
     GStrv layout_columns;
-    Writer *writer;
+    Writer *writer;            /* for transfer.c and write.c alone */
+    Coercions *coercions;      /* or NULL */
+    gint64 read_version;       /* of every row of a read that has a request.log */
     ReadRequest request;       /* all that is the same for every call; its `columns` are owned */
     const json_t *resync_from; /* the watermark of a resync that reads only changes, or NULL */
     gboolean starts_over;      /* a stored position is not to be used */
@@ -29,5 +32,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transfer, transfer_free)
 
 /* Adds to `request` the columns that written batches have brought. */
 void transfer_learn_columns(Transfer *transfer);
-/* Fetches some of the records whose order is in doubt. Sets *count to how many it found in doubt. */
-gboolean transfer_fetch_doubted(Transfer *transfer, Tally *tally, gsize *count, GError **error);
+/* What the destination holds for the table. */
+const Stored *transfer_stored(const Transfer *transfer);
+
+/* Keeps one table's trouble from stopping a stream's other tables. Call it when opening or writing a table
+ * has failed, once every transfer of `links` has been freed.
+ *
+ * If the table refused for a reason of its own, such as a column that cannot be added, this closes the links,
+ * which may be in any state, and gives the reason as status may show it. The caller sets that table's work
+ * aside, and goes on. Any other failure would meet the next table too: it is moved to *error, and this gives
+ * NULL. */
+char *transfer_refusal(Links *links, GError **failure, GError **error);

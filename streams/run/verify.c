@@ -69,11 +69,10 @@ static gboolean await_events(Links *links, const Job *job, GError **error)
 
 static json_t *find_differences(Links *links, Job *job, GError **error)
 {
-    Host *host = &links->source_host;
     g_autoptr(json_t) first = read_and_compare(links, job, MOST_LISTED, error);
     if (!first || total_of(first) == 0)
         return g_steal_pointer(&first);
-    host->report(host, "checking the differences again");
+    host_report(&links->source_host, "checking the differences again");
     g_autoptr(json_t) second =
         await_events(links, job, error) ? read_and_compare(links, job, MOST_LISTED, error) : NULL;
     return second ? lasting_differences(first, second) : NULL;
@@ -98,6 +97,6 @@ gboolean run_verify(Links *links, Job *job, GError **error)
     if (total_of(found) == 0 || !g_str_equal(job->kind, "repair"))
         return TRUE;
     /* A read rewrites no row that is right. */
-    links->source_host.report(&links->source_host, "repairing");
+    host_report(&links->source_host, "repairing");
     return run_read(links, job, error);
 }

@@ -1,6 +1,6 @@
 #include "streams/webhooks/drain.h"
 
-#include "streams/run/transfer.h"
+#include "streams/run/write.h"
 #include "streams/store/entities.h"
 #include "streams/webhooks/inbox.h"
 
@@ -37,10 +37,9 @@ static gboolean open_transfer(Drain *drain, const char *entity, GError **error)
         fail_as(error, ERROR_INVALID, "it is tried again once a backfill has rebuilt `%s`", entity);
         return FALSE;
     }
-    Writer *writer = transfer->writer;
-    if (!writer->adapter->begin(writer, &transfer->load, transfer->request.columns, NULL, error))
+    if (!transfer_begin(transfer, NULL, error))
         return FALSE;
-    drain->applied = json_int(writer->stored.checkpoint, "applied");
+    drain->applied = json_int(transfer_stored(transfer)->checkpoint, "applied");
     drain->transfer = g_steal_pointer(&transfer);
     return TRUE;
 }
@@ -109,7 +108,6 @@ static gboolean write_events(Drain *drain, GError **error)
 {
     transfer_learn_columns(drain->transfer);
     g_autoptr(GPtrArray) batches = decode_sound(drain, error);
-    Writer *writer = drain->transfer->writer;
     Tally tally = {.on_reject = on_reject, .context = drain};
     guint covered = 0;
     FOR_EACH(Batch, batch, batches) {
@@ -120,7 +118,7 @@ static gboolean write_events(Drain *drain, GError **error)
         for (; covered < through; covered++)
             drain->applied = drain->group->numbers[member(drain, covered)];
         g_autoptr(json_t) checkpoint = json_pack("{sI}", "applied", (json_int_t)drain->applied);
-        if (!writer->adapter->write(writer, batch, checkpoint, &tally, error))
+        if (!transfer_write(drain->transfer, batch, checkpoint, &tally, error))
             return FALSE;
     }
     return batches &&
@@ -164,24 +162,22 @@ static gboolean apply_to_entity(Drain *drain, const char *entity, const GArray *
         (choose_members(drain, indexes, TRUE) && !set_aside_passed(drain, error)) ||
         (choose_members(drain, indexes, FALSE) && !write_events(drain, error)))
         return FALSE;
-    Writer *writer = drain->transfer->writer;
-    g_autoptr(json_t) doubts =
-        json_object_get(drain->in_doubt, entity) ? json_array() : writer->adapter->doubts(writer, error);
-    return doubts && (json_array_size(doubts) == 0 || mark_doubt(drain, entity, TRUE, error));
+    if (json_object_get(drain->in_doubt, entity))
+        return TRUE;
+    gsize doubts;
+    return transfer_count_doubts(drain->transfer, &doubts, error) &&
+           (doubts == 0 || mark_doubt(drain, entity, TRUE, error));
 }
 
-/* A table that refuses for a reason of its own must not hold up the stream's other tables. */
 static gboolean apply_or_set_aside(Drain *drain, const char *entity, const GArray *indexes, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     if (apply_to_entity(drain, entity, indexes, &failure))
         return TRUE;
-    gboolean reached = drain->links->source && drain->links->destination;
     g_clear_pointer(&drain->transfer, transfer_free);
-    if (!reached || !(error_is(failure, ERROR_INVALID) || error_is(failure, ERROR_DATA)))
-        return fail_with(error, &failure);
-    links_close(drain->links);
-    g_autofree char *reason = error_for_status(failure);
+    g_autofree char *reason = transfer_refusal(drain->links, &failure, error);
+    if (!reason)
+        return FALSE;
     for (guint i = 0; i < indexes->len; i++)
         set_aside(drain, g_array_index(indexes, guint, i), reason);
     return TRUE;

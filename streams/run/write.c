@@ -1,0 +1,86 @@
+#include "streams/run/write.h"
+
+gboolean transfer_begin(Transfer *transfer, const json_t *checkpoint, GError **error)
+{
+    Schema *columns = transfer->request.columns;
+    const json_t *rules = flow_list(transfer->live->stream->flow, "type_coercions");
+    if (rules) {
+        transfer->coercions = coercions_new(rules, columns);
+        columns = coercions_schema(transfer->coercions);
+    }
+    Writer *writer = transfer->writer;
+    return writer->adapter->begin(writer, &transfer->load, columns, checkpoint, error);
+}
+
+/* From the rows as the source gave them to the rows as the table is to hold them. */
+static void transform_rows(Transfer *transfer, Batch *batch)
+{
+    if (transfer->request.log)
+        batch_stamp(batch, transfer->read_version);
+    if (transfer->coercions)
+        coercions_apply(transfer->coercions, batch);
+}
+
+gboolean transfer_write(Transfer *transfer, Batch *batch, const json_t *checkpoint, Tally *tally,
+                        GError **error)
+{
+    transform_rows(transfer, batch);
+    Writer *writer = transfer->writer;
+    return writer->adapter->write(writer, batch, checkpoint, tally, error);
+}
+
+gboolean transfer_flush(Transfer *transfer, Tally *tally, GError **error)
+{
+    Writer *writer = transfer->writer;
+    return !writer->adapter->flush || writer->adapter->flush(writer, tally, error);
+}
+
+gboolean transfer_finish(Transfer *transfer, const json_t *checkpoint, Tally *tally, GError **error)
+{
+    Writer *writer = transfer->writer;
+    return writer->adapter->finish(writer, checkpoint, tally, error);
+}
+
+json_t *transfer_compare(Transfer *transfer, const json_t *checkpoint, guint most, GError **error)
+{
+    Writer *writer = transfer->writer;
+    return writer->adapter->compare(writer, checkpoint, most, error);
+}
+
+static json_t *doubted_keys(Transfer *transfer, gsize *count, GError **error)
+{
+    Writer *writer = transfer->writer;
+    json_t *keys = writer->adapter->doubts(writer, error);
+    *count = json_array_size(keys);
+    return keys;
+}
+
+gboolean transfer_count_doubts(Transfer *transfer, gsize *count, GError **error)
+{
+    g_autoptr(json_t) keys = doubted_keys(transfer, count, error);
+    return keys != NULL;
+}
+
+typedef struct {
+    Transfer *transfer;
+    Tally *tally;
+} Refetch;
+
+static gboolean write_fetched(gpointer context, Batch *batch, GError **error)
+{
+    const Refetch *refetch = context;
+    g_autoptr(Batch) taken = batch;
+    taken->settles_doubts = TRUE;
+    return transfer_write(refetch->transfer, taken, NULL, refetch->tally, error);
+}
+
+gboolean transfer_fetch_doubted(Transfer *transfer, Tally *tally, gsize *count, GError **error)
+{
+    g_autoptr(json_t) keys = doubted_keys(transfer, count, error);
+    if (*count == 0)
+        return keys != NULL;
+    transfer_learn_columns(transfer);
+    ReadRequest request = transfer->request;
+    request.sink = (BatchSink){write_fetched, &(Refetch){transfer, tally}};
+    return transfer->source->connector->fetch(transfer->source, &request, keys, error);
+}
