@@ -1,57 +1,45 @@
 #include "streams/run/reader.h"
 
+#include "core/handoff.h"
+
 struct Reader {
     Transfer *transfer;
-    GThread *thread;
-    GMutex lock;
-    GCond changed;
-    Batch *offered;
-    gboolean ended, abandoned;
+    Handoff *handoff;
     json_t *watermark;
-    GError *error;
 };
 
-static gboolean offer(gpointer context, Batch *batch, GError **error)
+static gboolean offer(gpointer handoff, Batch *batch, GError **error)
 {
-    Reader *reader = context;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reader->lock);
-    reader->offered = batch;
-    g_cond_broadcast(&reader->changed);
-    while (reader->offered && !reader->abandoned)
-        g_cond_wait(&reader->changed, &reader->lock);
-    g_clear_pointer(&reader->offered, batch_free);
-    return !reader->abandoned || fail_as(error, ERROR_CANCELLED, "cancelled");
+    handoff_offer(handoff, batch);
+    HandoffState state = HANDOFF_WAITING;
+    while (state == HANDOFF_WAITING)
+        state = handoff_wait(handoff, G_TIME_SPAN_MINUTE);
+    return state == HANDOFF_TAKEN || fail_as(error, ERROR_CANCELLED, "cancelled");
 }
 
-static gpointer read_all(gpointer data)
+static gboolean read_all(Handoff *handoff, gpointer context, GError **error)
 {
-    Reader *reader = data;
+    Reader *reader = context;
     Source *source = reader->transfer->source;
     ReadRequest request = reader->transfer->request;
-    request.sink = (BatchSink){offer, reader};
-    source->connector->read(source, &request, &reader->watermark, &reader->error);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reader->lock);
-    reader->ended = TRUE;
-    g_cond_broadcast(&reader->changed);
-    return NULL;
+    request.sink = (BatchSink){offer, handoff};
+    return source->connector->read(source, &request, &reader->watermark, error);
 }
 
 Reader *reader_start(Transfer *transfer)
 {
     Reader *reader = g_new0(Reader, 1);
     reader->transfer = transfer;
-    reader->thread = g_thread_new("reader", read_all, reader);
+    reader->handoff = handoff_start("reader", read_all, reader, (GDestroyNotify)batch_free);
     return reader;
 }
 
 gboolean reader_next(Reader *reader, Batch **batch, GError **error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reader->lock);
-    while (!reader->offered && !reader->ended)
-        g_cond_wait(&reader->changed, &reader->lock);
-    *batch = g_steal_pointer(&reader->offered);
-    g_cond_broadcast(&reader->changed);
-    return *batch || !reader->error || fail_with(error, &reader->error);
+    gpointer item;
+    gboolean ok = handoff_take(reader->handoff, &item, error);
+    *batch = item;
+    return ok;
 }
 
 const json_t *reader_watermark(const Reader *reader)
@@ -61,16 +49,12 @@ const json_t *reader_watermark(const Reader *reader)
 
 void reader_free(Reader *reader)
 {
+    /* The connector may be waiting for its source, and not for us. */
     Links *links = reader->transfer->links;
     g_atomic_int_set(&links->reading_is_off, TRUE);
-    g_mutex_lock(&reader->lock);
-    reader->abandoned = TRUE;
-    g_cond_broadcast(&reader->changed);
-    g_mutex_unlock(&reader->lock);
-    g_thread_join(reader->thread);
+    handoff_free(reader->handoff);
     g_atomic_int_set(&links->reading_is_off, FALSE);
 
     json_decref(reader->watermark);
-    g_clear_error(&reader->error);
     g_free(reader);
 }
