@@ -102,33 +102,53 @@ static json_t *changed_parts(const ConnectorChange *change)
 }
 
 /* A checkpoint says how far a certain request has been read, so it does not hold for another. */
+static GStrv entities_to_reread(const ConnectorChange *change, const Route *route)
+{
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    FOR_EACH(const Leg, leg, route->legs) {
+        g_autofree char *part = g_strconcat(ENTITY_PART, leg->name, NULL);
+        gboolean request_differs = json_object_get(change->before, part) && part_differs(change, part);
+        if (request_differs || part_differs(change, "runtime"))
+            g_strv_builder_add(names, leg->name);
+    }
+    return g_strv_builder_end(names);
+}
+
 static void add_flow(ConnectorStep *step, const char *slug, const Stream *stream, const Route *route)
 {
-    const ConnectorChange *change = step->change;
-    json_t *reread = json_array();
-    FOR_EACH(const Leg, leg, stream ? route->legs : NULL) {
-        g_autofree char *part = g_strconcat(ENTITY_PART, leg->name, NULL);
-        if (part_differs(change, "runtime") ||
-            (json_object_get(change->before, part) && part_differs(change, part)))
-            json_array_append_new(reread, json_from_text(leg->name));
+    AffectedFlow *flow = g_new0(AffectedFlow, 1);
+    flow->slug = g_strdup(slug);
+    flow->takes_webhooks = flow_flag(route->flow, "live.webhook");
+    if (stream) {
+        flow->stream_id = g_strdup(stream->id);
+        flow->reread = entities_to_reread(step->change, route);
     }
-    json_array_append_new(step->flows, json_pack("{ss so}", "slug", slug, "reread", reread));
-    if (stream)
-        json_array_append_new(step->streams, json_pack("{ss sO sb}", "id", stream->id, "reread", reread,
-                                                       "webhook", flow_flag(route->flow, "live.webhook")));
+    g_ptr_array_add(step->flows, flow);
+}
+
+static void affected_flow_free(gpointer data)
+{
+    AffectedFlow *flow = data;
+    g_free(flow->slug);
+    g_free(flow->stream_id);
+    g_strfreev(flow->reread);
+    g_free(flow);
 }
 
 static ConnectorStep *connector_step_new(const Outlook *outlook, const ConnectorChange *change)
 {
     ConnectorStep *step = g_new0(ConnectorStep, 1);
-    *step = (ConnectorStep){change, changed_parts(change), json_array(), json_array(), FALSE};
+    *step = (ConnectorStep){change, changed_parts(change), g_ptr_array_new_with_free_func(affected_flow_free),
+                            FALSE};
     step->is_shown = !change->before || !change->after || json_array_size(step->parts) > 0;
-    g_autoptr(GPtrArray) streams = step->is_shown ? unchanged_streams(outlook, change) : NULL;
+    if (!step->is_shown)
+        return step;
+    g_autoptr(GPtrArray) streams = unchanged_streams(outlook, change);
     FOR_EACH(const Stream, stream, streams) {
         g_autoptr(Route) route = running_route(outlook->then, stream);
         add_flow(step, stream->slug, stream, route);
     }
-    FOR_EACH(const Step, other, step->is_shown ? outlook->plan->steps : NULL)
+    FOR_EACH(const Step, other, outlook->plan->steps)
         if (!other->held && other->after && reads_through(change, other->after->source->id))
             add_flow(step, other->slug, other->stream, other->after);
     return step;
@@ -137,8 +157,7 @@ static ConnectorStep *connector_step_new(const Outlook *outlook, const Connector
 void connector_step_free(ConnectorStep *step)
 {
     json_decref(step->parts);
-    json_decref(step->flows);
-    json_decref(step->streams);
+    g_ptr_array_unref(step->flows);
     g_free(step);
 }
 

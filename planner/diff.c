@@ -70,7 +70,7 @@ static void diff_selection(json_t *changes, const Route *before, const Route *af
 static void diff_layout(json_t *changes, const Step *step, const Leg *old, const Leg *new)
 {
     for (const Field *field = LAYOUT_FIELDS; field->path; field++) {
-        if (field->effect == EFFECT_SELECTION ||
+        if (field->effect == FIELD_EFFECT_SELECTION ||
             (!json_object_get(old->layout, field->path) && !json_object_get(new->layout, field->path)))
             continue;
         g_autoptr(json_t) from = leg_value(field, step->before, old);
@@ -91,7 +91,7 @@ gboolean query_field_differs(const Field *field, const Step *step, const Leg *ol
 static void diff_query(json_t *changes, const Step *step, const Leg *old, const Leg *new)
 {
     for (const Field *field = QUERY_FIELDS; field->path; field++) {
-        if (field->effect == EFFECT_SELECTION || !query_field_differs(field, step, old, new))
+        if (field->effect == FIELD_EFFECT_SELECTION || !query_field_differs(field, step, old, new))
             continue;
         g_autoptr(json_t) from = field_value(field, flow_named_query(step->before->flow, old->name));
         g_autoptr(json_t) to = field_value(field, flow_named_query(step->after->flow, new->name));
@@ -107,7 +107,7 @@ json_t *diff_step(const Step *step)
         json_array_append_new(
             changes, json_pack("{ss ss ss}", "field", "slug", "from", step->stream->slug, "to", step->slug));
     for (const Field *field = FLOW_FIELDS; field->path; field++) {
-        if (field->effect < EFFECT_DISPLAY || field->effect == EFFECT_SELECTION ||
+        if (field->effect < FIELD_EFFECT_DISPLAY || field->effect == FIELD_EFFECT_SELECTION ||
             !flow_field_differs(field, step->before, step->after))
             continue;
         g_autoptr(json_t) from = field_value(field, step->before->flow);

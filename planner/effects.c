@@ -14,19 +14,19 @@ typedef struct {
 } Subject;
 
 G_GNUC_PRINTF(4, 5)
-static void add(const Subject *subject, const char *kind, gboolean destructive, const char *format, ...)
+static void add(const Subject *subject, EffectKind kind, gboolean destructive, const char *format, ...)
 {
+    Effect *effect = g_new0(Effect, 1);
+    *effect = (Effect){.kind = kind, .rows = subject->rows, .destructive = destructive};
     va_list args;
     va_start(args, format);
-    g_autofree char *summary = g_strdup_vprintf(format, args);
+    effect->summary = g_strdup_vprintf(format, args);
     va_end(args);
-    const Leg *leg = subject->leg;
-    g_autofree char *table = leg ? g_strconcat(subject->route->schema, ".", leg->table, NULL) : NULL;
-    json_array_append_new(subject->step->effects,
-                          json_pack("{ss ss? ss sb ss ss* so*}", "slug", subject->step->slug, "entity",
-                                    leg ? leg->name : NULL, "kind", kind, "destructive", destructive,
-                                    "summary", summary, "table", table, "rows",
-                                    subject->rows >= 0 ? json_integer(subject->rows) : NULL));
+    if (subject->leg) {
+        effect->entity = g_strdup(subject->leg->name);
+        effect->table = g_strconcat(subject->route->schema, ".", subject->leg->table, NULL);
+    }
+    g_ptr_array_add(subject->step->effects, effect);
     subject->step->destructive |= destructive;
 }
 
@@ -49,11 +49,11 @@ static const char *when(const Route *route)
 static void add_absence(const Subject *subject)
 {
     Suggestion suggestion = {.typed = subject->leg->name};
-    gboolean is_early = json_array_size(subject->step->effects) < MOST_SUGGESTIONS;
+    gboolean is_early = subject->step->effects->len < MOST_SUGGESTIONS;
     FOR_EACH(const Entity, entity, is_early ? subject->route->catalog->entities : NULL)
         suggestion_offer(&suggestion, entity->name);
     g_autofree char *hint = suggestion_text(&suggestion, "");
-    add(subject, "warning", FALSE, "Not found in the source, so it waits until it appears%s", hint);
+    add(subject, EFFECT_WARNING, FALSE, "Not found in the source, so it waits until it appears%s", hint);
 }
 
 /* What an incremental read of this entity cannot see, or why it will not be one. */
@@ -66,22 +66,22 @@ static void add_warnings(const Subject *subject)
     if (!entity)
         return;
     if (!leg_mode(subject->route->flow, leg, entity, &mode, NULL, &error)) {
-        add(subject, "warning", FALSE, "Will fail: %s", error->message);
+        add(subject, EFFECT_WARNING, FALSE, "Will fail: %s", error->message);
         return;
     }
     if (mode.follows)
         return;
     if (flow_flag(subject->route->flow, "live.log"))
-        add(subject, "warning", FALSE,
+        add(subject, EFFECT_WARNING, FALSE,
             "Is not in the log, as it is no table; after the first read only a schedule refreshes it");
     if (!mode.incremental && g_str_equal(leg_text(subject->route->flow, leg, "mode"), "incremental"))
-        add(subject, "warning", FALSE, "Cannot be read incrementally, so every poll reads it in full");
+        add(subject, EFFECT_WARNING, FALSE, "Cannot be read incrementally, so every poll reads it in full");
     if (mode.incremental && entity->capability == CAPABILITY_CREATED_ANCHOR)
-        add(subject, "warning", FALSE, "%s",
+        add(subject, EFFECT_WARNING, FALSE, "%s",
             entity->blind_spot ? entity->blind_spot : "Polls find new records only; a resync finds edits");
     const Column *cursor = mode.incremental ? schema_find(entity->columns, mode.cursor) : NULL;
     if (cursor && entity->capability == CAPABILITY_NONE)
-        add(subject, "warning", FALSE,
+        add(subject, EFFECT_WARNING, FALSE,
             "Each poll re-reads the last %s of `%s`%s; a later commit needs a resync",
             cursor_overlap_text(cursor->type), cursor->name,
             cursor->nullable ? " and every row where it is NULL" : "");
@@ -94,26 +94,26 @@ static void add_arrival(Step *step, const Leg *leg)
     if (!leg->entity && route->catalog)
         add_absence(&subject);
     else if (leg->entity && leg->entity->events_only)
-        add(&subject, "backfill", FALSE, "Fills as events arrive");
+        add(&subject, EFFECT_BACKFILL, FALSE, "Fills as events arrive");
     else
-        add(&subject, "backfill", FALSE, "Backfills from scratch, %s", when(route));
+        add(&subject, EFFECT_BACKFILL, FALSE, "Backfills from scratch, %s", when(route));
     subject.rows = -1;
     add_warnings(&subject);
 }
 
 static void add_departure(const Subject *subject, const char *again)
 {
-    add(subject, "dispose_checkpoint", TRUE, "Stops syncing; table `%s.%s` stays; %s re-reads it",
+    add(subject, EFFECT_DISPOSE_CHECKPOINT, TRUE, "Stops syncing; table `%s.%s` stays; %s re-reads it",
         subject->route->schema, subject->leg->table, again);
 }
 
 /* The strongest effect among the changed fields that hold for every entity. */
 static FieldEffect shared_effect(const Step *step)
 {
-    FieldEffect effect = EFFECT_IGNORED;
+    FieldEffect effect = FIELD_EFFECT_IGNORED;
     for (const Field *field = FLOW_FIELDS; field->path; field++) {
         /* A layout can override the stronger ones, so those are judged for each entity. */
-        if (field->effect <= EFFECT_REREAD && field->effect > effect &&
+        if (field->effect <= FIELD_EFFECT_REREAD && field->effect > effect &&
             flow_field_differs(field, step->before, step->after))
             effect = field->effect;
     }
@@ -125,9 +125,9 @@ static FieldEffect own_effect(const Step *step, const Leg *old, const Leg *new, 
 {
     /* A table that goes on holding the same kind of rows loses nothing by being read in full from now on. */
     gboolean cursor_is_moot = !after->incremental && before->kind == after->kind;
-    FieldEffect effect = EFFECT_IGNORED;
+    FieldEffect effect = FIELD_EFFECT_IGNORED;
     for (const Field *field = LAYOUT_FIELDS; field->path; field++) {
-        if (field->effect != EFFECT_REBUILD ||
+        if (field->effect != FIELD_EFFECT_REBUILD ||
             (cursor_is_moot && (g_str_equal(field->path, "mode") || g_str_equal(field->path, "cursor"))))
             continue;
         g_autoptr(json_t) from = leg_value(field, step->before, old);
@@ -167,7 +167,7 @@ static void add_deselection(const Subject *subject, const Leg *new, const Mode *
                        : mode->incremental || mode->kind == TABLE_VERSIONS ? "stay in the table"
                                                                            : "are erased at the next run";
     if (*gone)
-        add(subject, "deselect_columns", FALSE, "Stops reading %s; stored values %s", gone, fate);
+        add(subject, EFFECT_DESELECT_COLUMNS, FALSE, "Stops reading %s; stored values %s", gone, fate);
 }
 
 static void add_rebuild(const Subject *subject, const Leg *new, const Mode *before, const Mode *after)
@@ -178,7 +178,8 @@ static void add_rebuild(const Subject *subject, const Leg *new, const Mode *befo
                                strv_equal(before->key, after->key) && !table_keeps_history(before->kind);
     gboolean erases = table_keeps_history(before->kind) || (marked && !goes_on_marking);
     step->erases_history |= erases;
-    add(subject, "rebuild", erases, "Re-reads the table and replaces its rows, %s; %s", when(step->after),
+    add(subject, EFFECT_REBUILD, erases, "Re-reads the table and replaces its rows, %s; %s",
+        when(step->after),
         erases            ? "the history kept in it is erased"
         : goes_on_marking ? "rows that the source no longer has are marked"
                           : "rows that the source no longer has go");
@@ -194,24 +195,25 @@ static void add_reconfiguration(Subject *subject, const Leg *new, FieldEffect sh
     leg_mode(step->after->flow, new, new->entity, &after, NULL, NULL);
     if (new->entity &&new->entity->events_only) {
         if (before.kind == TABLE_VERSIONS && after.kind != TABLE_VERSIONS)
-            add(subject, "warning", FALSE,
+            add(subject, EFFECT_WARNING, FALSE,
                 "Will fail: its history cannot be read again; give it another `table`");
         add_deselection(subject, new, &after);
         return;
     }
     FieldEffect effect = MAX(shared, own_effect(step, subject->leg, new, &before, &after));
     g_autofree char *added = columns_only_in(new, subject->leg, new->entity);
-    if (effect == EFFECT_REBUILD) {
+    if (effect == FIELD_EFFECT_REBUILD) {
         add_rebuild(subject, new, &before, &after);
         return;
     }
-    if (effect == EFFECT_REREAD || *added || (after.follows && !before.follows))
-        add(subject, "reread", FALSE, "Re-reads the table%s%s and keeps its rows, %s",
+    if (effect == FIELD_EFFECT_REREAD || *added || (after.follows && !before.follows))
+        add(subject, EFFECT_REREAD, FALSE, "Re-reads the table%s%s and keeps its rows, %s",
             *added ? " to fill " : "", added, when(step->after));
     add_deselection(subject, new, &after);
     if (after.sweep && !before.sweep && after.key && after.kind != TABLE_SNAPSHOTS &&
         after.kind != TABLE_LAST_READ)
-        add(subject, "sweep_deletes", FALSE, "The next full read %s the rows that the source no longer has",
+        add(subject, EFFECT_SWEEP_DELETES, FALSE,
+            "The next full read %s the rows that the source no longer has",
             mode_marks_deletes(&after) ? "marks" : "deletes");
 }
 
@@ -224,7 +226,7 @@ static gboolean moves(const Step *step, const Leg *old, const Leg *new)
 
 static void add_entity_effects(Step *step, const json_t *tables)
 {
-    FieldEffect shared = step->before ? shared_effect(step) : EFFECT_IGNORED;
+    FieldEffect shared = step->before ? shared_effect(step) : FIELD_EFFECT_IGNORED;
     FOR_EACH(const Leg, old, step->before ? step->before->legs : NULL) {
         const Leg *new = route_find(step->after, old->name);
         Subject subject = stored(step, old, tables);
@@ -255,16 +257,17 @@ static void add_unlisted_effects(Step *step)
     const Route *before = step->before, *after = step->after;
     gboolean was_unlisted = before && !before->selection && !before->catalog;
     gboolean is_unlisted = !after->selection && !after->catalog;
-    Leg any = {.name = "*", .table = "*"};
+    Leg any = {.name = EVERY_ENTITY, .table = EVERY_ENTITY};
     const char *prefix = "destination.table.table_name";
     gboolean moved = before && (moves(step, &any, &any) ||
                                 flow_field_differs(field_get(FLOW_FIELDS, prefix), before, after));
     if (was_unlisted && (moved || !is_unlisted))
-        add(&flow, "dispose_checkpoint", TRUE,
+        add(&flow, EFFECT_DISPOSE_CHECKPOINT, TRUE,
             "Stops syncing %s; they stay, and returning to them re-reads them",
             moved ? "into its present tables" : "the tables that it no longer selects");
     if (is_unlisted && (!was_unlisted || moved))
-        add(&flow, "backfill", FALSE, "Backfills every entity of the source from scratch, %s", when(after));
+        add(&flow, EFFECT_BACKFILL, FALSE, "Backfills every entity of the source from scratch, %s",
+            when(after));
     if (was_unlisted && is_unlisted && !moved)
         add_reconfiguration(&(Subject){step, before, &any, -1}, &any, shared_effect(step));
 }
@@ -275,11 +278,13 @@ static void add_subscription_effects(Step *step)
     gboolean was_on = step->before && flow_flag(step->before->flow, "live.webhook");
     gboolean is_on = step->after && flow_flag(step->after->flow, "live.webhook");
     if (is_on && !was_on)
-        add(&flow, "subscribe", FALSE, "Opens its webhook URL, and subscribes where the provider allows it");
+        add(&flow, EFFECT_SUBSCRIBE, FALSE,
+            "Opens its webhook URL, and subscribes where the provider allows it");
     else if (was_on && !is_on)
-        add(&flow, "unsubscribe", FALSE, "Closes its webhook URL and removes the provider's subscription");
+        add(&flow, EFFECT_UNSUBSCRIBE, FALSE,
+            "Closes its webhook URL and removes the provider's subscription");
     else if (is_on && (has_change(step, "entities") || has_change(step, "source.connection_id")))
-        add(&flow, "subscribe", FALSE, "Updates the provider's subscription");
+        add(&flow, EFFECT_SUBSCRIBE, FALSE, "Updates the provider's subscription");
 }
 
 static void add_log_effects(Step *step)
@@ -289,21 +294,21 @@ static void add_log_effects(Step *step)
     gboolean is_on = step->after && flow_flag(step->after->flow, "live.log");
     gboolean moved = has_change(step, "source.connection_id") || has_change(step, "source.database");
     if (was_on && (!is_on || moved))
-        add(&flow, "unfollow_log", TRUE, "Drops its replication slot and publication in `%s`",
+        add(&flow, EFFECT_UNFOLLOW_LOG, TRUE, "Drops its replication slot and publication in `%s`",
             step->before->source->name);
     if (is_on && (!was_on || moved))
-        add(&flow, "follow_log", FALSE,
+        add(&flow, EFFECT_FOLLOW_LOG, FALSE,
             "Creates a replication slot and a publication in `%s`, which then keeps its WAL until Weir has written it, also during a pause."
             " Rows that are deleted or truncated there go here too",
             step->after->source->name);
     else if (is_on && has_change(step, "entities"))
-        add(&flow, "follow_log", FALSE, "Updates its publication in `%s`", step->after->source->name);
+        add(&flow, EFFECT_FOLLOW_LOG, FALSE, "Updates its publication in `%s`", step->after->source->name);
 }
 
 static void add_teardown(Step *step, const json_t *tables)
 {
     Subject flow = whole_flow(step);
-    add(&flow, "teardown", TRUE, "Stops the stream and discards its checkpoints; its tables stay");
+    add(&flow, EFFECT_TEARDOWN, TRUE, "Stops the stream and discards its checkpoints; its tables stay");
     FOR_EACH(const Leg, leg, step->before->legs) {
         Subject subject = stored(step, leg, tables);
         add_departure(&subject, "adding the file again");

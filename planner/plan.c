@@ -12,6 +12,15 @@ typedef struct {
     GHashTable *kept;    /* streams whose file is gone, but that another file takes over or may mean to */
 } Planning;
 
+static void effect_free(gpointer data)
+{
+    Effect *effect = data;
+    g_free(effect->entity);
+    g_free(effect->table);
+    g_free(effect->summary);
+    g_free(effect);
+}
+
 static Step *step_new(StepKind kind, const char *slug, const Stream *stream)
 {
     Step *step = g_new0(Step, 1);
@@ -19,7 +28,7 @@ static Step *step_new(StepKind kind, const char *slug, const Stream *stream)
     step->slug = g_strdup(slug);
     step->stream = stream;
     step->stream_id = stream ? g_strdup(stream->id) : NULL;
-    step->effects = json_array();
+    step->effects = g_ptr_array_new_with_free_func(effect_free);
     return step;
 }
 
@@ -34,7 +43,7 @@ void step_free(Step *step)
     g_clear_pointer(&step->after, route_free);
     g_strfreev(step->tables);
     json_decref(step->changes);
-    json_decref(step->effects);
+    g_ptr_array_unref(step->effects);
     g_free(step);
 }
 

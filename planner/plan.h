@@ -11,6 +11,33 @@ typedef enum {
     STEP_RECORD, /* the file changed and its meaning did not; plans do not show it */
 } StepKind;
 
+typedef enum {
+    EFFECT_BACKFILL,
+    EFFECT_REREAD,
+    EFFECT_REBUILD,
+    EFFECT_DISPOSE_CHECKPOINT,
+    EFFECT_DESELECT_COLUMNS,
+    EFFECT_SWEEP_DELETES,
+    EFFECT_SUBSCRIBE,
+    EFFECT_UNSUBSCRIBE,
+    EFFECT_FOLLOW_LOG,
+    EFFECT_UNFOLLOW_LOG,
+    EFFECT_TEARDOWN,
+    EFFECT_WARNING,
+} EffectKind;
+
+/* Stands for the entities of a flow that selects everything, while its source's catalog is unknown. */
+#define EVERY_ENTITY "*"
+
+/* One thing that a step does to the data. A plan shows it, and an apply carries it out. */
+typedef struct {
+    EffectKind kind;
+    char *entity, *table; /* NULL for the flow as a whole */
+    gint64 rows;          /* -1 when unknown */
+    gboolean destructive;
+    char *summary;
+} Effect;
+
 typedef struct {
     StepKind kind;
     char *slug;
@@ -20,16 +47,23 @@ typedef struct {
     Route *before, *after;
     GStrv tables;    /* that `after` claims */
     json_t *changes; /* {"field", "from", "to"} each */
-    json_t *effects; /* {"slug", "entity", "kind", "destructive", "summary", "table", "rows"} each */
+    GPtrArray *effects;
     gboolean destructive, erases_history;
     const char *held; /* the guard's reason, or NULL */
 } Step;
 
+/* A flow that reads through a connector that changes. */
+typedef struct {
+    char *slug;
+    char *stream_id; /* NULL unless it runs already */
+    GStrv reread;    /* the entities whose checkpoints no longer hold */
+    gboolean takes_webhooks;
+} AffectedFlow;
+
 typedef struct {
     const ConnectorChange *change; /* borrowed from the facts */
     json_t *parts;                 /* the names of those that differ */
-    json_t *flows;                 /* that read through it: {"slug", "reread": [entity]} each */
-    json_t *streams;               /* those of them that run already: {"id", "reread", "webhook"} each */
+    GPtrArray *flows;              /* of AffectedFlow */
     gboolean is_shown;             /* not when only its comments or other files changed */
 } ConnectorStep;
 

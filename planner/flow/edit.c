@@ -181,7 +181,7 @@ static gboolean apply_changes(Draft *draft, const Flow *flow, const Flow *wanted
         g_autoptr(json_t) after = field_value(field, wanted);
         if (json_equal(before, after))
             continue;
-        gboolean is_trigger = field->effect != EFFECT_RECORDED;
+        gboolean is_trigger = field->effect != FIELD_EFFECT_RECORDED;
         if ((is_trigger && !convert_block(draft, format1_block_of(path), flow)) ||
             !set_value(draft, path, after))
             return FALSE;

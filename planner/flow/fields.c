@@ -9,7 +9,7 @@
 /* A row of a table: the four things every field has, then any others by name. */
 #define FIELD(path_, kind_, effect_, ...)                                                                    \
     {                                                                                                        \
-        .path = (path_), .kind = KIND_##kind_, .effect = EFFECT_##effect_, .doc = __VA_ARGS__                \
+        .path = (path_), .kind = KIND_##kind_, .effect = FIELD_EFFECT_##effect_, .doc = __VA_ARGS__          \
     }
 
 const Field LAYOUT_FIELDS[] = {
@@ -196,17 +196,17 @@ const char *field_shorthand(const char *group)
 const char *effect_describe(FieldEffect effect)
 {
     static const char *const words[] = {
-        [EFFECT_IGNORED] = "none",
-        [EFFECT_RECORDED] = "none",
-        [EFFECT_FORMAT_1] = "as that key",
-        [EFFECT_DISPLAY] = "none",
-        [EFFECT_SCHEDULE] = "reschedule",
-        [EFFECT_SUBSCRIPTION] = "subscription",
-        [EFFECT_SELECTION] = "add or drop",
-        [EFFECT_NEXT_RUN] = "next run",
-        [EFFECT_REREAD] = "re-read",
-        [EFFECT_REBUILD] = "rebuild",
-        [EFFECT_MOVE] = "move",
+        [FIELD_EFFECT_IGNORED] = "none",
+        [FIELD_EFFECT_RECORDED] = "none",
+        [FIELD_EFFECT_FORMAT_1] = "as that key",
+        [FIELD_EFFECT_DISPLAY] = "none",
+        [FIELD_EFFECT_SCHEDULE] = "reschedule",
+        [FIELD_EFFECT_SUBSCRIPTION] = "subscription",
+        [FIELD_EFFECT_SELECTION] = "add or drop",
+        [FIELD_EFFECT_NEXT_RUN] = "next run",
+        [FIELD_EFFECT_REREAD] = "re-read",
+        [FIELD_EFFECT_REBUILD] = "rebuild",
+        [FIELD_EFFECT_MOVE] = "move",
     };
     return words[effect];
 }

@@ -19,17 +19,17 @@ typedef enum {
 
 /* What changing a field does, from least to most. */
 typedef enum {
-    EFFECT_IGNORED,  /* accepted and dropped */
-    EFFECT_RECORDED, /* kept, but never counts as a change */
-    EFFECT_FORMAT_1, /* turned into another field */
-    EFFECT_DISPLAY,
-    EFFECT_SCHEDULE,
-    EFFECT_SUBSCRIPTION,
-    EFFECT_SELECTION,
-    EFFECT_NEXT_RUN,
-    EFFECT_REREAD,
-    EFFECT_REBUILD,
-    EFFECT_MOVE,
+    FIELD_EFFECT_IGNORED,  /* accepted and dropped */
+    FIELD_EFFECT_RECORDED, /* kept, but never counts as a change */
+    FIELD_EFFECT_FORMAT_1, /* turned into another field */
+    FIELD_EFFECT_DISPLAY,
+    FIELD_EFFECT_SCHEDULE,
+    FIELD_EFFECT_SUBSCRIPTION,
+    FIELD_EFFECT_SELECTION,
+    FIELD_EFFECT_NEXT_RUN,
+    FIELD_EFFECT_REREAD,
+    FIELD_EFFECT_REBUILD,
+    FIELD_EFFECT_MOVE,
 } FieldEffect;
 
 typedef struct Field Field;

@@ -48,7 +48,7 @@ static char *hint_for_key(const Field *table, const char *prefix, const char *ke
     const char *elsewhere = NULL;
     for (const Field *field = table; field->path; field++) {
         const char *last = strrchr(field->path, '.');
-        if (!elsewhere && last && field->effect > EFFECT_FORMAT_1 && !g_str_equal(last, ".enabled") &&
+        if (!elsewhere && last && field->effect > FIELD_EFFECT_FORMAT_1 && !g_str_equal(last, ".enabled") &&
             (key_matches(key, last + 1, strlen(last + 1)) || g_str_equal(key, field->path)))
             elsewhere = field->path;
         if (!g_str_has_prefix(field->path, prefix))

@@ -13,7 +13,7 @@ static void drop_meaningless(const Field *table, json_t *values)
     json_object_foreach_safe(values, next, path, value) {
         const Field *field = field_get(table, path);
         g_autoptr(json_t) fallback = field_value(field, NULL);
-        if (field->effect == EFFECT_IGNORED || field->effect == EFFECT_FORMAT_1 ||
+        if (field->effect == FIELD_EFFECT_IGNORED || field->effect == FIELD_EFFECT_FORMAT_1 ||
             json_equal(value, fallback))
             json_object_del(values, field->path);
         else if (field->items)

@@ -1,5 +1,33 @@
 /* A plan as JSON: the form that is stored, sent and rendered. */
+#include "core/strv.h"
 #include "planner/plan.h"
+
+static const char *const EFFECT_NAMES[] = {
+    [EFFECT_BACKFILL] = "backfill",
+    [EFFECT_REREAD] = "reread",
+    [EFFECT_REBUILD] = "rebuild",
+    [EFFECT_DISPOSE_CHECKPOINT] = "dispose_checkpoint",
+    [EFFECT_DESELECT_COLUMNS] = "deselect_columns",
+    [EFFECT_SWEEP_DELETES] = "sweep_deletes",
+    [EFFECT_SUBSCRIBE] = "subscribe",
+    [EFFECT_UNSUBSCRIBE] = "unsubscribe",
+    [EFFECT_FOLLOW_LOG] = "follow_log",
+    [EFFECT_UNFOLLOW_LOG] = "unfollow_log",
+    [EFFECT_TEARDOWN] = "teardown",
+    [EFFECT_WARNING] = "warning",
+};
+
+static json_t *effect_json(const Step *step, const Effect *effect)
+{
+    json_t *shown = json_pack("{ss so ss sb so}", "slug", step->slug, "entity",
+                              json_from_text(effect->entity), "kind", EFFECT_NAMES[effect->kind],
+                              "destructive", effect->destructive, "summary", json_from_text(effect->summary));
+    if (effect->table)
+        json_object_set_new(shown, "table", json_from_text(effect->table));
+    if (effect->rows >= 0)
+        json_object_set_new(shown, "rows", json_integer(effect->rows));
+    return shown;
+}
 
 static json_t *dropped_entities(const Step *step)
 {
@@ -26,6 +54,15 @@ static json_t *guard_json(const Plan *plan)
                      json_text(json_array_get(held, 0), "reason"), "id", plan->held_id, "held", held);
 }
 
+static json_t *affected_flows_json(const ConnectorStep *step)
+{
+    json_t *shown = json_array();
+    FOR_EACH(const AffectedFlow, flow, step->flows)
+        json_array_append_new(
+            shown, json_pack("{ss so}", "slug", flow->slug, "reread", json_from_strv(STRV(flow->reread))));
+    return shown;
+}
+
 static json_t *connectors_json(const Plan *plan)
 {
     json_t *shown = json_array();
@@ -34,10 +71,10 @@ static json_t *connectors_json(const Plan *plan)
         const char *action = !change->before ? "add" : change->after ? "change" : "remove";
         if (step->is_shown)
             json_array_append_new(
-                shown, json_pack("{ss ss ss ss* sO sO sO}", "name", change->name, "action", action, "runtime",
+                shown, json_pack("{ss ss ss ss* sO so sO}", "name", change->name, "action", action, "runtime",
                                  json_text(change->after ? change->after : change->before, "runtime"), "tree",
-                                 change->tree, "changes", step->parts, "flows", step->flows, "warnings",
-                                 change->warnings));
+                                 change->tree, "changes", step->parts, "flows", affected_flows_json(step),
+                                 "warnings", change->warnings));
     }
     return shown;
 }
@@ -54,7 +91,8 @@ json_t *plan_to_json(const Plan *plan, const char *commit)
                                                           dropped_entities(step), "changes", step->changes));
         else
             json_array_append_new(step->kind == STEP_CREATE ? created : removed, json_string(step->slug));
-        json_array_extend(effects, step->effects);
+        FOR_EACH(const Effect, effect, step->effects)
+            json_array_append_new(effects, effect_json(step, effect));
         if (step->after && flow_has_schedule(step->after->flow))
             json_object_set_new(triggers, step->slug, flow_triggers(step->after->flow));
     }

@@ -105,7 +105,7 @@ static void append_row(GString *out, const Field *field)
 
 static gboolean is_foreign(const Field *field)
 {
-    return field->effect == EFFECT_FORMAT_1 || field->effect == EFFECT_IGNORED;
+    return field->effect == FIELD_EFFECT_FORMAT_1 || field->effect == FIELD_EFFECT_IGNORED;
 }
 
 static void append_table(GString *out, const char *title, const Field *table, gboolean foreign)

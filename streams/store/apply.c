@@ -34,27 +34,44 @@ static void add_schedules(Changes *changes, const Step *step)
         add_schedule(changes, step, "poll-due", leg->written, json_text(leg->layout, "poll"), zone);
 }
 
-static void add_job(Changes *changes, const Step *step, const char *kind)
+static void add_job(Changes *changes, const char *stream_id, const char *kind)
 {
-    json_array_append_new(changes->jobs, json_pack("{ss ss}", "stream", step->stream_id, "kind", kind));
+    json_array_append_new(changes->jobs, json_pack("{ss ss}", "stream", stream_id, "kind", kind));
 }
 
-static void add_effects(Changes *changes, const Step *step)
+/* A NULL entity stands for all of the stream's. */
+static void add_entity(json_t *list, const char *stream_id, const char *entity, gboolean rebuild)
 {
-    FOR_EACH_JSON(effect, step->effects) {
-        const char *kind = json_text(effect, "kind"), *entity = json_text(effect, "entity");
-        gboolean rebuild = g_str_equal(kind, "rebuild");
-        json_t *list = g_str_equal(kind, "dispose_checkpoint")  ? changes->disposed
-                       : rebuild || g_str_equal(kind, "reread") ? changes->outdated
-                                                                : NULL;
-        if (list)
-            json_array_append_new(list,
-                                  json_pack("{ss ss? sb}", "stream", step->stream_id, "entity",
-                                            g_strcmp0(entity, "*") == 0 ? NULL : entity, "rebuild", rebuild));
-        else if (g_str_has_suffix(kind, "subscribe"))
-            add_job(changes, step, "subscribe");
-        else if (g_str_equal(kind, "unfollow_log"))
-            add_job(changes, step, "unfollow");
+    json_array_append_new(
+        list, json_pack("{ss ss? sb}", "stream", stream_id, "entity", entity, "rebuild", rebuild));
+}
+
+static void add_effect(Changes *changes, const char *stream_id, const Effect *effect)
+{
+    const char *entity = g_strcmp0(effect->entity, EVERY_ENTITY) == 0 ? NULL : effect->entity;
+    switch (effect->kind) {
+    case EFFECT_DISPOSE_CHECKPOINT:
+        add_entity(changes->disposed, stream_id, entity, FALSE);
+        break;
+    case EFFECT_REREAD:
+    case EFFECT_REBUILD:
+        add_entity(changes->outdated, stream_id, entity, effect->kind == EFFECT_REBUILD);
+        break;
+    case EFFECT_SUBSCRIBE:
+    case EFFECT_UNSUBSCRIBE:
+        add_job(changes, stream_id, "subscribe");
+        break;
+    case EFFECT_UNFOLLOW_LOG:
+        add_job(changes, stream_id, "unfollow");
+        break;
+    /* These follow from the stream's new definition, or from the jobs that add_step() queues. */
+    case EFFECT_BACKFILL:
+    case EFFECT_DESELECT_COLUMNS:
+    case EFFECT_SWEEP_DELETES:
+    case EFFECT_FOLLOW_LOG:
+    case EFFECT_TEARDOWN:
+    case EFFECT_WARNING:
+        break;
     }
 }
 
@@ -62,7 +79,7 @@ static void add_step(Changes *changes, Step *step)
 {
     if (step->kind == STEP_TEARDOWN) {
         json_array_append_new(changes->removed, json_pack("{ss}", "stream", step->stream_id));
-        add_job(changes, step, "teardown");
+        add_job(changes, step->stream_id, "teardown");
         return;
     }
     if (!step->stream_id)
@@ -75,23 +92,24 @@ static void add_step(Changes *changes, Step *step)
                                     step->after->source->id, "destination", step->after->destination->id,
                                     "tables", json_from_strv(STRV(step->tables)), "token", token));
     add_schedules(changes, step);
-    add_effects(changes, step);
+    FOR_EACH(const Effect, effect, step->effects)
+        add_effect(changes, step->stream_id, effect);
     if (flow_flag(flow, "live.log"))
-        add_job(changes, step, "follow");
+        add_job(changes, step->stream_id, "follow");
     if (step->kind == STEP_RECONFIGURE || (step->kind == STEP_CREATE && (token || flow_has_schedule(flow))))
-        add_job(changes, step, "start");
+        add_job(changes, step->stream_id, "start");
 }
 
 static void add_connector_step(Changes *changes, const ConnectorStep *step)
 {
-    FOR_EACH_JSON(stream, step->streams) {
-        const char *id = json_text(stream, "id");
-        FOR_EACH_JSON(entity, json_object_get(stream, "reread"))
-            json_array_append_new(changes->outdated,
-                                  json_pack("{ss sO sb}", "stream", id, "entity", entity, "rebuild", FALSE));
-        json_array_append_new(changes->jobs, json_pack("{ss ss}", "stream", id, "kind", "start"));
-        if (json_flag(stream, "webhook"))
-            json_array_append_new(changes->jobs, json_pack("{ss ss}", "stream", id, "kind", "subscribe"));
+    FOR_EACH(const AffectedFlow, flow, step->flows) {
+        if (!flow->stream_id)
+            continue;
+        FOR_EACH_STRING(entity, flow->reread)
+            add_entity(changes->outdated, flow->stream_id, entity, FALSE);
+        add_job(changes, flow->stream_id, "start");
+        if (flow->takes_webhooks)
+            add_job(changes, flow->stream_id, "subscribe");
     }
 }
 
