@@ -4,6 +4,7 @@
  * about a table, at first and after a gap, it has the table read; versions then decide between the two. */
 #pragma once
 
+#include "core/schema/checkpoint.h"
 #include "streams/log/logs.h"
 #include "streams/run/transfer.h"
 
@@ -19,9 +20,9 @@ typedef struct {
     gboolean loaded;  /* a read has filled its table */
     gboolean rejects; /* it has refused some row, and may hold an older one in its place, or none */
 
-    Transfer *transfer; /* or NULL */
-    RowVersion applied; /* the last row that its table holds, once `transfer` is open */
-    Tally tally;        /* these two since they were last recorded */
+    Transfer *transfer;    /* or NULL */
+    LogCheckpoint applied; /* once `transfer` is open */
+    Tally tally;           /* these two since they were last recorded */
     gint64 events;
 } Followed;
 

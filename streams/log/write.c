@@ -27,21 +27,23 @@ void write_close_all(Follower *follower)
         close_oldest(follower);
 }
 
-static json_t *checkpoint_at(const RowVersion *row)
+static LogCheckpoint checkpoint_at(const Batch *batch, guint row)
 {
-    return json_pack("{sI sI}", "version", (json_int_t)row->earliest, "row", (json_int_t)row->origin);
+    const RowVersion *version = batch_version(batch, row);
+    return (LogCheckpoint){version->earliest, version->origin};
 }
 
 /* A table that holds less than was written to it has been dropped, emptied or restored. */
 static gboolean find_place(Follower *follower, Followed *table, const json_t *checkpoint, GError **error)
 {
-    table->applied = (RowVersion){json_int(checkpoint, "version"), .origin = json_int(checkpoint, "row")};
-    gboolean lost = table->applied.earliest < table->written;
-    if (lost || !table->applied.earliest)
-        table->applied = (RowVersion){
-            .earliest = MAX(table->applied.earliest, follower->mark.origin + follower->mark.position),
-            .origin = G_MAXUINT};
-    table->written = table->applied.earliest;
+    LogCheckpoint stored = log_checkpoint_parse(checkpoint);
+    gboolean lost = stored.version < table->written;
+    table->applied = stored;
+    if (lost || stored.version == 0) {
+        gint64 acknowledged = follower->mark.origin + follower->mark.position;
+        table->applied = (LogCheckpoint){MAX(stored.version, acknowledged), G_MAXUINT};
+    }
+    table->written = table->applied.version;
     return !lost || record_gap(follower, table, GAP_UNKNOWN,
                                "the destination's table was dropped, emptied or restored", error);
 }
@@ -72,7 +74,7 @@ gboolean write_open(Follower *follower, Followed *table, GError **error)
      * again. */
     schema_unref(transfer->request.columns);
     transfer->request.columns = schema_ref(table->log.columns);
-    g_autoptr(json_t) checkpoint = checkpoint_at(&table->applied);
+    g_autoptr(json_t) checkpoint = log_checkpoint_to_json(table->applied);
     if (!transfer_begin(transfer, checkpoint, error))
         return FALSE;
     table->transfer = g_steal_pointer(&transfer);
@@ -80,24 +82,24 @@ gboolean write_open(Follower *follower, Followed *table, GError **error)
     return TRUE;
 }
 
+static gboolean comes_after(LogCheckpoint change, LogCheckpoint other)
+{
+    return change.version == other.version ? change.row > other.row : change.version > other.version;
+}
+
 /* The source sends again whatever was not acknowledged. */
 static void drop_applied(const Followed *table, Batch *batch)
 {
-    const RowVersion *applied = &table->applied;
     guint count = 0;
-    for (; count < batch->rows; count++) {
-        const RowVersion *row = batch_version(batch, count);
-        if (row->earliest > applied->earliest ||
-            (row->earliest == applied->earliest && row->origin > applied->origin))
-            break;
-    }
+    while (count < batch->rows && !comes_after(checkpoint_at(batch, count), table->applied))
+        count++;
     batch_drop_first(batch, count);
 }
 
 typedef struct {
     Followed *table;
     guint rows_left;
-    RowVersion last; /* of all the rows, before any were folded */
+    LogCheckpoint last; /* of all the rows, before any were folded */
 } Writing;
 
 /* Folded rows stand for earlier ones too, so only the last of them shows how far the table is. */
@@ -109,12 +111,14 @@ static gboolean write_part(gpointer context, Batch *batch, GError **error)
     if (part->rows == 0)
         return TRUE;
     writing->rows_left -= part->rows;
-    if (writing->rows_left == 0 || !mode_is_keyed(&table->mode))
-        table->applied = writing->rows_left ? *batch_version(part, part->rows - 1) : writing->last;
-    g_autoptr(json_t) checkpoint = checkpoint_at(&table->applied);
+    if (writing->rows_left == 0)
+        table->applied = writing->last;
+    else if (!mode_is_keyed(&table->mode))
+        table->applied = checkpoint_at(part, part->rows - 1);
+    g_autoptr(json_t) checkpoint = log_checkpoint_to_json(table->applied);
     if (!transfer_write(table->transfer, part, checkpoint, &table->tally, error))
         return FALSE;
-    table->written = table->applied.earliest;
+    table->written = table->applied.version;
     table->rejects |= table->tally.rejected > 0;
     return TRUE;
 }
@@ -128,7 +132,7 @@ gboolean write_changes(Follower *follower, Followed *table, Batch *batch, GError
     if (batch->rows == 0)
         return TRUE;
     table->events += batch->rows;
-    Writing writing = {table, .last = *batch_version(batch, batch->rows - 1)};
+    Writing writing = {table, .last = checkpoint_at(batch, batch->rows - 1)};
     if (mode_is_keyed(&table->mode))
         batch_fold(batch, table->mode.key);
     writing.rows_left = batch->rows;

@@ -11,24 +11,14 @@ static gint64 epoch_of(const Transfer *transfer)
     return json_int(transfer->row, "epoch");
 }
 
-static json_t *declared_columns(const Transfer *transfer)
-{
-    json_t *names = json_object();
-    FOR_EACH(const Column, column, transfer->entity->columns->columns)
-        if (selection_includes(&transfer->leg->columns, column->name))
-            json_object_set_new(names, column->name, json_string(type_name(column->type)));
-    return names;
-}
-
 /* Old rows get a new column's default without changing, so only reading them all brings it. */
-static gboolean has_new_columns(const Transfer *transfer, const json_t *done)
+static gboolean has_new_columns(const Progress *progress)
 {
-    g_autoptr(json_t) columns = declared_columns(transfer);
-    const char *name;
-    json_t *type;
-    json_object_foreach(columns, name, type)
-        if (!json_equal(type, json_object_get(json_object_get(done, "columns"), name)))
+    FOR_EACH(const Column, column, progress->declared->columns) {
+        const Column *before = schema_find(progress->done.columns, column->name);
+        if (!before || before->type != column->type)
             return TRUE;
+    }
     return FALSE;
 }
 
@@ -42,14 +32,14 @@ static json_t *selected_notes(const Transfer *transfer)
     return selected;
 }
 
-static gboolean reads_differently(const Transfer *transfer, const json_t *done, const char *column)
+static gboolean reads_differently(const Transfer *transfer, const DoneRead *done, const char *column)
 {
     return selection_includes(&transfer->leg->columns, column) &&
-           type_notes_differ(json_object_get(json_object_get(done, "notes"), column),
+           type_notes_differ(json_object_get(done->notes, column),
                              json_object_get(transfer->entity->type_notes, column));
 }
 
-static gboolean any_reads_differently(const Transfer *transfer, const json_t *done)
+static gboolean any_reads_differently(const Transfer *transfer, const DoneRead *done)
 {
     FOR_EACH(const Column, column, transfer->entity->columns->columns)
         if (reads_differently(transfer, done, column->name))
@@ -59,7 +49,7 @@ static gboolean any_reads_differently(const Transfer *transfer, const json_t *do
 
 /* When a label in a key is renamed, its rows come again under new keys, and only a sweep removes the old
  * ones. That also removes rows that the source deleted long ago, so it takes a person's word. */
-static gboolean check_key_labels(Transfer *transfer, const Job *job, const json_t *done, GError **error)
+static gboolean check_key_labels(Transfer *transfer, const Job *job, const DoneRead *done, GError **error)
 {
     const Mode *mode = &transfer->mode;
     Load *load = &transfer->load;
@@ -81,14 +71,12 @@ static gboolean check_key_labels(Transfer *transfer, const Job *job, const json_
 }
 
 /* Rows stored under one key cannot be matched under another. Replacing them takes a person's word. */
-static gboolean check_key(Transfer *transfer, const Job *job, const json_t *done, GError **error)
+static gboolean check_key(Transfer *transfer, const Job *job, const DoneRead *done, GError **error)
 {
-    g_auto(GStrv) before = json_to_strv(json_object_get(done, "key"));
     const Mode *mode = &transfer->mode;
-    if (!done || transfer->load.rebuild || strv_equal(before, mode->key) || !mode->key ||
-        mode->kind == TABLE_SNAPSHOTS)
+    if (!done->exists || transfer->load.rebuild || !mode_uses_key(mode) || strv_equal(done->key, mode->key))
         return TRUE;
-    g_autofree char *was = strv_join(before);
+    g_autofree char *was = strv_join(done->key);
     g_autofree char *is = strv_join(mode->key);
     if (mode->kind == TABLE_VERSIONS)
         return fail_as(error, ERROR_INVALID,
@@ -113,11 +101,11 @@ static GStrv cleared_columns(const Transfer *transfer)
     return g_strv_builder_end(names);
 }
 
-static GStrv added_columns(const Transfer *transfer, const json_t *done)
+static GStrv added_columns(const Transfer *transfer, const DoneRead *done)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    FOR_EACH(const Column, column, done ? transfer->entity->columns->columns : NULL)
-        if (!json_object_get(json_object_get(done, "columns"), column->name))
+    FOR_EACH(const Column, column, transfer->entity->columns->columns)
+        if (done->exists && !schema_find(done->columns, column->name))
             g_strv_builder_add(names, column->name);
     return g_strv_builder_end(names);
 }
@@ -128,7 +116,8 @@ static gboolean settle_load(Progress *progress, GError **error)
     const Job *job = progress->job;
     const Mode *mode = &transfer->mode;
     Load *load = &transfer->load;
-    gboolean current = json_int(progress->done, "epoch") == epoch_of(transfer);
+    const DoneRead *done = &progress->done;
+    gboolean current = done->epoch == epoch_of(transfer);
     load->rebuild = json_flag(transfer->row, "rebuild") && !current;
     const char *gap = json_text(transfer->row, "gap");
     load->confirmed = job->confirmed || g_strcmp0(gap, "explained") == 0;
@@ -137,19 +126,17 @@ static gboolean settle_load(Progress *progress, GError **error)
     if (load->repairs && mode->conflict == CONFLICT_IGNORE)
         transfer->mode.conflict = CONFLICT_UPDATE;
     load->cleared = cleared_columns(transfer);
-    load->added = added_columns(transfer, progress->done);
-    if (!check_key(transfer, job, progress->done, error) ||
-        !check_key_labels(transfer, job, progress->done, error))
+    load->added = added_columns(transfer, done);
+    if (!check_key(transfer, job, done, error) || !check_key_labels(transfer, job, done, error))
         return FALSE;
-    gboolean stale = !current || load->rebuild || has_new_columns(transfer, progress->done) ||
-                     any_reads_differently(transfer, progress->done) ||
-                     g_strcmp0(json_text(progress->done, "cursor"), mode->cursor) != 0;
+    gboolean stale = !current || load->rebuild || has_new_columns(progress) ||
+                     any_reads_differently(transfer, done) || g_strcmp0(done->cursor, mode->cursor) != 0;
     load->whole = stale || !g_str_equal(job->kind, "poll") || !mode->incremental;
-    if (!stale && !resync_narrow(transfer, job, json_object_get(progress->done, "resync"), error))
+    if (!stale && !resync_narrow(transfer, job, &done->resync, error))
         return FALSE;
     load->window_column = transfer->entity->window_column;
-    load->window_from = json_text(json_object_get(progress->done, "watermark"), "window_from");
-    load->fills = !progress->done && transfer->entity->seldom_repeats && mode->conflict != CONFLICT_IGNORE &&
+    load->window_from = json_text(done->watermark, "window_from");
+    load->fills = !done->exists && transfer->entity->seldom_repeats && mode->conflict != CONFLICT_IGNORE &&
                   transfer->writer->adapter->fills_optimistically;
     load_settle(load, mode);
     return TRUE;
@@ -158,18 +145,19 @@ static gboolean settle_load(Progress *progress, GError **error)
 static void start_cursor(Progress *progress)
 {
     Transfer *transfer = progress->transfer;
+    const Load *load = &transfer->load;
+    const DoneRead *done = &progress->done;
     ReadRequest *request = &transfer->request;
-    gboolean onwards = !transfer->load.whole;
-    json_t *high = json_object_get(progress->done, "high");
     request->cursor = transfer->mode.incremental ? transfer->mode.cursor : NULL;
-    request->watermark = onwards ? json_object_get(progress->done, "watermark") : NULL;
-    if (transfer->resync_from)
-        request->watermark = transfer->resync_from;
-    if (!onwards && transfer->mode.incremental && !transfer->load.rebuild && !transfer->load.compares &&
-        json_int(progress->done, "epoch") == epoch_of(transfer))
-        request->superseded = json_object_get(progress->done, "watermark");
-    progress->high = onwards && high ? json_integer_value(high) : CURSOR_NONE;
     progress->cursor_column = schema_index(request->columns, request->cursor);
+    progress->high = CURSOR_NONE;
+    gboolean keeps_stored_rows = !load->rebuild && !load->compares && done->epoch == epoch_of(transfer);
+    if (!load->whole) {
+        request->watermark = transfer->resync_from ? transfer->resync_from : done->watermark;
+        progress->high = done->high;
+    } else if (transfer->mode.incremental && keeps_stored_rows) {
+        request->superseded = done->watermark;
+    }
     /* A source that sees late commits by itself needs no overlap. */
     gboolean exact = transfer->entity->capability == CAPABILITY_FULL_SUPPORT;
     if (request->cursor && (!exact || request->watermark))
@@ -177,18 +165,20 @@ static void start_cursor(Progress *progress)
             schema_column(request->columns, progress->cursor_column)->type, progress->high, !exact);
 }
 
-/* A read goes on only as the same read of the same thing. */
-static char *shape_of(const Transfer *transfer)
+/* A read goes on only as the same read of the same thing. Checkpoints hold this digest, so a change to what
+ * goes into it makes every unfinished read start over after an upgrade. */
+static char *digest_of_read(const Progress *progress)
 {
+    const Transfer *transfer = progress->transfer;
     const Load *load = &transfer->load;
-    g_autoptr(json_t) shape = json_pack(
+    g_autoptr(json_t) parts = json_pack(
         "[I bbbb o o s? s? b]", (json_int_t)epoch_of(transfer), load->whole, load->staged, load->compares,
-        load->rebuild, declared_columns(transfer), json_from_strv(STRV(transfer->mode.key)),
+        load->rebuild, column_types_to_json(progress->declared), json_from_strv(STRV(transfer->mode.key)),
         transfer->request.since, transfer->query.keyset_column, transfer->query.descending);
     g_autoptr(json_t) notes = selected_notes(transfer);
     if (json_object_size(notes) > 0)
-        json_array_append(shape, notes);
-    g_autofree char *text = json_to_text(shape);
+        json_array_append(parts, notes);
+    g_autofree char *text = json_to_text(parts);
     return digest_hex(text, 16);
 }
 
@@ -203,19 +193,23 @@ static gboolean may_follow_across_snapshots(const Progress *progress)
            (strv_length(mode->key) == 1 && mode->key_is_unique && strv_has(mode->key, mode->cursor));
 }
 
-static void resume_if_possible(Progress *progress, const json_t *open)
+static gboolean can_resume(const Progress *progress, const OpenRead *open)
+{
+    const Transfer *transfer = progress->transfer;
+    if (transfer->starts_over || transfer->load.compares)
+        return FALSE;
+    gboolean is_this_read = open->job == progress->job->id && g_strcmp0(open->digest, progress->digest) == 0;
+    return is_this_read && open->position && transfer_stored(transfer)->can_resume;
+}
+
+static void resume(Progress *progress, const OpenRead *open)
 {
     Transfer *transfer = progress->transfer;
-    json_t *position = json_object_get(open, "position");
-    if (!position || transfer->starts_over || transfer->load.compares ||
-        !transfer_stored(transfer)->can_resume || json_int(open, "job") != progress->job->id ||
-        g_strcmp0(json_text(open, "shape"), progress->shape) != 0)
-        return;
     transfer->load.resumed = TRUE;
-    transfer->request.position = progress->position = json_incref(position);
-    progress->started = json_int(open, "started");
-    progress->high = json_int(open, "high");
-    progress->rows = json_int(open, "rows");
+    transfer->request.position = progress->position = json_incref((json_t *)open->position);
+    progress->started = open->started;
+    progress->high = open->high;
+    progress->rows = open->rows;
     if (progress->cursor_column >= 0 && !may_follow_across_snapshots(progress))
         progress->cursor_column = -1;
 }
@@ -223,49 +217,60 @@ static void resume_if_possible(Progress *progress, const json_t *open)
 gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, GError **error)
 {
     const Stored *stored = transfer_stored(transfer);
-    json_t *done = json_object_get(stored->checkpoint, "done");
-    *progress = (Progress){.transfer = transfer, .job = job, .started = g_get_real_time()};
-    progress->already_done = !transfer->load.compares && json_int(done, "job") == job->id &&
-                             json_int(done, "epoch") == epoch_of(transfer);
+    *progress = (Progress){
+        .transfer = transfer,
+        .job = job,
+        .declared = schema_select(transfer->entity->columns, &transfer->leg->columns),
+        .done = done_read_parse(stored->checkpoint),
+        .started = g_get_real_time(),
+    };
+    progress->already_done = !transfer->load.compares && progress->done.job == job->id &&
+                             progress->done.epoch == epoch_of(transfer);
     /* Whoever emptied the table wants it filled again. */
-    progress->done = stored->empty ? NULL : json_incref(done);
+    if (stored->empty) {
+        done_read_clear(&progress->done);
+        progress->done = done_read_parse(NULL);
+    }
     if (progress->already_done)
         return TRUE;
     if (!settle_load(progress, error))
         return FALSE;
     start_cursor(progress);
-    progress->shape = shape_of(transfer);
-    resume_if_possible(progress, json_object_get(stored->checkpoint, "open"));
+    progress->digest = digest_of_read(progress);
+    OpenRead open = open_read_parse(stored->checkpoint);
+    if (can_resume(progress, &open))
+        resume(progress, &open);
     return TRUE;
 }
 
 void progress_clear(Progress *progress)
 {
-    json_decref(progress->done);
+    g_clear_pointer(&progress->declared, schema_unref);
+    done_read_clear(&progress->done);
     json_decref(progress->position);
-    g_free(progress->shape);
+    g_free(progress->digest);
     g_free(progress->since);
 }
 
 char *progress_drift(const Progress *progress)
 {
     const Transfer *transfer = progress->transfer;
-    json_t *before = json_object_get(progress->done, "columns"), *type;
-    if (json_int(progress->done, "epoch") != epoch_of(transfer))
+    const DoneRead *done = &progress->done;
+    if (done->epoch != epoch_of(transfer))
         return NULL;
-    g_autoptr(json_t) now = declared_columns(transfer);
     g_autoptr(GString) text = g_string_new(NULL);
-    const char *name;
-    json_object_foreach(now, name, type)
-        if (!json_equal(type, json_object_get(before, name)))
-            g_string_append_printf(text,
-                                   json_text(before, name) ? "; `%s` became %s" : "; `%s` was added as %s",
-                                   name, json_string_value(type));
-        else if (reads_differently(transfer, progress->done, name))
-            g_string_append_printf(text, "; the type of `%s` changed", name);
-    json_object_foreach(before, name, type)
-        if (!schema_find(transfer->entity->columns, name))
-            g_string_append_printf(text, "; `%s` left the source, and its stored values stay", name);
+    FOR_EACH(const Column, now, progress->declared->columns) {
+        const Column *before = schema_find(done->columns, now->name);
+        if (!before)
+            g_string_append_printf(text, "; `%s` was added as %s", now->name, type_name(now->type));
+        else if (before->type != now->type)
+            g_string_append_printf(text, "; `%s` became %s", now->name, type_name(now->type));
+        else if (reads_differently(transfer, done, now->name))
+            g_string_append_printf(text, "; the type of `%s` changed", now->name);
+    }
+    FOR_EACH(const Column, before, done->columns->columns)
+        if (!schema_find(transfer->entity->columns, before->name))
+            g_string_append_printf(text, "; `%s` left the source, and its stored values stay", before->name);
     return text->len ? printable_cut(text->str + 2, 1000) : NULL;
 }
 
@@ -278,24 +283,37 @@ void progress_observe(Progress *progress, const Batch *batch)
 
 json_t *progress_checkpoint(const Progress *progress, const json_t *position)
 {
-    return json_pack("{sO* s{sI ss sI sI sI sO*}}", "done", progress->done, "open", "job",
-                     (json_int_t)progress->job->id, "shape", progress->shape, "started",
-                     (json_int_t)progress->started, "high", (json_int_t)progress->high, "rows",
-                     (json_int_t)progress->rows, "position", position);
+    OpenRead open = {
+        .job = progress->job->id,
+        .digest = progress->digest,
+        .started = progress->started,
+        .high = progress->high,
+        .rows = progress->rows,
+        .position = position,
+    };
+    return read_checkpoint_to_json(&progress->done, &open);
 }
 
 json_t *progress_first_checkpoint(const Progress *progress)
 {
-    return json_pack("{sO*}", "done", progress->done);
+    return read_checkpoint_to_json(&progress->done, NULL);
 }
 
 json_t *progress_final_checkpoint(const Progress *progress, const json_t *watermark)
 {
     const Transfer *transfer = progress->transfer;
-    return json_pack(
-        "{s{sI sI so so so ss* sI sO* so*}}", "done", "job", (json_int_t)progress->job->id, "epoch",
-        (json_int_t)epoch_of(transfer), "key", json_from_strv(STRV(transfer->mode.key)), "columns",
-        declared_columns(transfer), "notes", selected_notes(transfer), "cursor", transfer->mode.cursor,
-        "high", (json_int_t)progress->high, "watermark", watermark, "resync",
-        resync_note(transfer, json_object_get(progress->done, "resync"), progress->started, watermark));
+    g_autoptr(json_t) notes = selected_notes(transfer);
+    DoneRead done = {
+        .exists = TRUE,
+        .job = progress->job->id,
+        .epoch = epoch_of(transfer),
+        .key = transfer->mode.key,
+        .columns = progress->declared,
+        .notes = notes,
+        .cursor = transfer->mode.cursor,
+        .high = progress->high,
+        .watermark = watermark,
+        .resync = resync_note(transfer, &progress->done.resync, progress->started, watermark),
+    };
+    return read_checkpoint_to_json(&done, NULL);
 }

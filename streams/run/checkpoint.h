@@ -1,19 +1,16 @@
-/* What a table remembers between reads, and what the next read therefore has to do.
- *
- *   "done": the last complete read: {"job", "epoch", "key", "columns", "notes", "cursor", "high",
- * "watermark", "resync"} "open": one that is under way: {"job", "shape", "started", "high", "position",
- * "rows"}
- */
+/* What a read has to do, given what its table remembers of earlier ones, and what it leaves for the next. */
 #pragma once
 
+#include "core/schema/checkpoint.h"
 #include "streams/run/transfer.h"
 
 typedef struct {
     Transfer *transfer;
     const Job *job;
-    json_t *done; /* NULL when nothing earlier can be relied on */
-    json_t *position;
-    char *shape, *since;
+    Schema *declared; /* the selected columns that the source declares */
+    DoneRead done;    /* does not exist when nothing earlier can be relied on */
+    json_t *position; /* that the read goes on from, or NULL */
+    char *digest, *since;
     gint64 started, high, rows;
     int cursor_column;     /* -1 unless the cursor is followed here */
     gboolean already_done; /* this very job finished, and died before it could say so */

@@ -17,9 +17,9 @@ static gboolean read_span(const char *variable, gint64 unit, gint64 usual, gint6
     return TRUE;
 }
 
-gboolean resync_narrow(Transfer *transfer, const Job *job, const json_t *note, GError **error)
+gboolean resync_narrow(Transfer *transfer, const Job *job, const ResyncNote *note, GError **error)
 {
-    const json_t *watermark = json_object_get(note, "watermark");
+    const json_t *watermark = note->watermark;
     if (!watermark || !g_str_equal(job->kind, "backfill") || job->confirmed ||
         transfer->mode.kind != TABLE_CURRENT)
         return TRUE;
@@ -36,7 +36,7 @@ gboolean resync_narrow(Transfer *transfer, const Job *job, const json_t *note, G
                    error) ||
         !read_span("CDC_FULL_RESYNC_INTERVAL_DAYS", G_TIME_SPAN_DAY, USUAL_INTERVAL_DAYS, &interval, error))
         return FALSE;
-    if (g_get_real_time() - json_int(note, "whole") >= interval)
+    if (g_get_real_time() - note->last_whole_read >= interval)
         return TRUE;
     transfer->load.whole = FALSE;
     transfer->resync_from = watermark;
@@ -44,12 +44,14 @@ gboolean resync_narrow(Transfer *transfer, const Job *job, const json_t *note, G
     return TRUE;
 }
 
-json_t *resync_note(const Transfer *transfer, const json_t *before, gint64 started, const json_t *watermark)
+ResyncNote resync_note(const Transfer *transfer, const ResyncNote *before, gint64 started,
+                       const json_t *watermark)
 {
     if (!transfer->entity->resyncs_changes)
-        return NULL;
-    if (!transfer->load.whole && !transfer->resync_from)
-        return json_deep_copy(before);
-    return json_pack("{so* sI}", "watermark", json_deep_copy(watermark), "whole",
-                     (json_int_t)(transfer->load.whole ? started : json_int(before, "whole")));
+        return (ResyncNote){0};
+    if (transfer->load.whole)
+        return (ResyncNote){TRUE, watermark, started};
+    if (transfer->resync_from)
+        return (ResyncNote){TRUE, watermark, before->last_whole_read};
+    return *before;
 }

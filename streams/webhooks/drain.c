@@ -1,5 +1,6 @@
 #include "streams/webhooks/drain.h"
 
+#include "core/schema/checkpoint.h"
 #include "streams/run/write.h"
 #include "streams/store/entities.h"
 #include "streams/webhooks/inbox.h"
@@ -39,7 +40,7 @@ static gboolean open_transfer(Drain *drain, const char *entity, GError **error)
     }
     if (!transfer_begin(transfer, NULL, error))
         return FALSE;
-    drain->applied = json_int(transfer_stored(transfer)->checkpoint, "applied");
+    drain->applied = events_checkpoint_parse(transfer_stored(transfer)->checkpoint).applied;
     drain->transfer = g_steal_pointer(&transfer);
     return TRUE;
 }
@@ -117,7 +118,7 @@ static gboolean write_events(Drain *drain, GError **error)
                                       : covered;
         for (; covered < through; covered++)
             drain->applied = drain->group->numbers[member(drain, covered)];
-        g_autoptr(json_t) checkpoint = json_pack("{sI}", "applied", (json_int_t)drain->applied);
+        g_autoptr(json_t) checkpoint = events_checkpoint_to_json((EventsCheckpoint){drain->applied});
         if (!transfer_write(drain->transfer, batch, checkpoint, &tally, error))
             return FALSE;
     }
