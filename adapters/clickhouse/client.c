@@ -2,11 +2,13 @@
 
 #include "core/http/address.h"
 #include "core/pg/quote.h"
+#include "core/printable.h"
 
 enum {
     LONGEST_STATEMENT = 3600, /* seconds */
     TURN_PAUSE = 20 * G_TIME_SPAN_MILLISECOND,
     TURN_TAKEN = 216,
+    TOO_LARGE_TO_DROP = 359,
     OLDEST_VERSION = 2503,
     ALL_YEARS_VERSION = 2607,
 };
@@ -36,6 +38,8 @@ static const struct {
     {194, ERROR_DENIED, "a password is required; add it to the connection's `url`"},
     {516, ERROR_DENIED, "the user or password is wrong; correct the connection's `url`"},
     {497, ERROR_DENIED, NULL},
+    {452, ERROR_DENIED, NULL},
+    {TOO_LARGE_TO_DROP, ERROR_DENIED, "a table of Weir's is too large to drop; raise max_table_size_to_drop"},
     {48, ERROR_INVALID, "it cannot do this here; use a database with the Atomic engine"},
     {469, ERROR_INVALID, "a row breaks one of the table's constraints; drop that constraint"},
     {450, ERROR_INVALID, "the table's TTL uses a column whose type has to change; remove or change that TTL"},
@@ -104,6 +108,22 @@ static json_t *read_rows(Ch *ch, const HttpReply *reply, GError **error)
     return g_steal_pointer(&rows);
 }
 
+/* Each server has its own query ids and its own copy of an unreplicated table. With requests spread over two,
+ * writers would not take turns, and each server would get some of the events. */
+static gboolean check_same_server(Ch *ch, const HttpReply *reply, GError **error)
+{
+    const char *name = http_header(reply, "x-clickhouse-server-display-name");
+    if (!ch->server_name)
+        ch->server_name = g_strdup(name);
+    if (!name || g_str_equal(name, ch->server_name))
+        return TRUE;
+    g_autofree char *first = printable_cut(ch->server_name, 80), *second = printable_cut(name, 80);
+    return fail_as(error, ERROR_TRANSIENT,
+                   "`url` leads to several ClickHouse servers (%s and %s), and Weir can write safely to only"
+                   " one; give the address of a single server, not of a load balancer",
+                   first, second);
+}
+
 static json_t *post(Ch *ch, const char *parameters, const char *body, gsize length, GError **error)
 {
     g_autofree char *url = g_strconcat(ch->origin, "?", parameters, NULL);
@@ -112,7 +132,20 @@ static json_t *post(Ch *ch, const char *parameters, const char *body, gsize leng
         "POST", url, headers, body, length, .seconds = *parameters ? LONGEST_STATEMENT : 0, .once = TRUE};
     g_autoptr(HttpReply) reply = http_send(ch->http, &request, error);
     ch->last_code = 0;
-    return reply ? read_rows(ch, reply, error) : NULL;
+    return reply && check_same_server(ch, reply, error) ? read_rows(ch, reply, error) : NULL;
+}
+
+static json_t *post_in_turn(Ch *ch, const char *parameters, const char *body, gsize length, GError **error)
+{
+    gint64 deadline = g_get_monotonic_time() + LONGEST_STATEMENT * G_TIME_SPAN_SECOND;
+    for (gint64 pause = TURN_PAUSE;; pause = MIN(2 * pause, G_TIME_SPAN_SECOND)) {
+        json_t *rows = post(ch, parameters, body, length, error);
+        if (rows || ch->last_code != TURN_TAKEN || g_get_monotonic_time() > deadline)
+            return rows;
+        g_clear_error(error);
+        if (!host_sleep(ch->host, pause, error))
+            return NULL;
+    }
 }
 
 json_t *ch_send(Ch *ch, const char *turn, const char *sql, const GString *data, GError **error)
@@ -120,15 +153,16 @@ json_t *ch_send(Ch *ch, const char *turn, const char *sql, const GString *data, 
     g_autoptr(json_t) fields = json_pack("{ss* ss*}", "query_id", turn, "query", data ? sql : NULL);
     g_autofree char *form = url_encode_form(fields);
     g_autofree char *parameters = g_strconcat(SETTINGS, *form ? "&" : "", form, NULL);
-    gint64 deadline = g_get_monotonic_time() + LONGEST_STATEMENT * G_TIME_SPAN_SECOND;
-    for (gint64 pause = TURN_PAUSE;; pause = MIN(2 * pause, G_TIME_SPAN_SECOND)) {
-        json_t *rows = post(ch, parameters, data ? data->str : sql, data ? data->len : strlen(sql), error);
-        if (rows || ch->last_code != TURN_TAKEN || g_get_monotonic_time() > deadline)
-            return rows;
-        g_clear_error(error);
-        if (!host_sleep(ch->host, pause, error))
-            return NULL;
-    }
+    const char *body = data ? data->str : sql;
+    gsize length = data ? data->len : strlen(sql);
+    json_t *rows = post_in_turn(ch, parameters, body, length, error);
+    if (rows || ch->last_code != TOO_LARGE_TO_DROP)
+        return rows;
+    /* Weir drops and truncates only its own helpers, but after an exchange one of them is as large as the
+     * table. The limit is lifted only on need, since a profile that locks it would refuse every statement. */
+    g_clear_error(error);
+    g_autofree char *unlimited = g_strconcat(parameters, "&max_table_size_to_drop=0", NULL);
+    return post_in_turn(ch, unlimited, body, length, error);
 }
 
 /* Errors quote no part of the URL: in a malformed one, any part may be a piece of the password. */
@@ -166,12 +200,29 @@ static gboolean check_version(Ch *ch, GError **error)
                    version ? version : "of no known version");
 }
 
+static gboolean check_setup(Ch *ch, GError **error)
+{
+    /* A load balancer may choose a server once for each connection, so this asks over a second one. */
+    http_client_free(ch->http);
+    ch->http = http_client_new(ch->host);
+    g_autoptr(json_t) rows =
+        ch_send(ch, NULL, "SELECT toUInt8(getSetting('cloud_mode')) AS cloud", NULL, error);
+    if (!rows)
+        return FALSE;
+    return !json_int(json_array_get(rows, 0), "cloud") ||
+           fail_as(
+               error, ERROR_INVALID,
+               "this is ClickHouse Cloud, whose SharedMergeTree tables Weir cannot write safely, since any"
+               " replica may answer a request; use a single ClickHouse server, or another destination");
+}
+
 Ch *ch_connect(const char *url, const Host *host, GError **error)
 {
     g_autoptr(Ch) ch = g_new0(Ch, 1);
     ch->host = host;
     ch->http = http_client_new(host);
-    return read_url(ch, url, error) && check_version(ch, error) ? g_steal_pointer(&ch) : NULL;
+    gboolean usable = read_url(ch, url, error) && check_version(ch, error) && check_setup(ch, error);
+    return usable ? g_steal_pointer(&ch) : NULL;
 }
 
 void ch_close(Ch *ch)
@@ -179,5 +230,6 @@ void ch_close(Ch *ch)
     http_client_free(ch->http);
     g_free(ch->origin);
     g_free(ch->authorization);
+    g_free(ch->server_name);
     g_free(ch);
 }

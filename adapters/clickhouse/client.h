@@ -8,6 +8,7 @@ typedef struct {
     HttpClient *http;
     const Host *host;
     char *origin, *authorization;
+    char *server_name;        /* of the one that answered first */
     gboolean holds_all_years; /* in a DateTime64; else only 1900 to 2299 */
     int last_code;            /* the server's number for its last refusal */
 } Ch;

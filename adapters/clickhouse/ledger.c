@@ -56,7 +56,8 @@ static gboolean look(ChWriter *writer, gboolean with_ledger, GError **error)
         writer, error,
         "SELECT * FROM (SELECT 'now' AS kind, '' AS name, '' AS value, toUnixTimestamp64Micro(now64(6)) AS n"
         " UNION ALL SELECT 'table', name, toJSONString(map('uuid', toString(uuid), 'engine', engine_full,"
-        "  'comment', comment)), toInt64(ifNull(total_rows, 0)) FROM system.tables WHERE database = %L"
+        "  'engine_name', engine, 'comment', comment)), toInt64(ifNull(total_rows, 0))"
+        "  FROM system.tables WHERE database = %L"
         "  AND (name IN (%L, %L, %L, '_weir_tables') OR startsWith(name, %L))"
         " UNION ALL SELECT 'blocks', '', toJSONString([min(min_block_number), max(max_block_number)]), 0"
         "  FROM system.parts WHERE database = %L AND table = %L AND active AND rows > 0 HAVING count() > 0"
@@ -226,14 +227,15 @@ gboolean ch_insert(ChWriter *writer, const char *sql, const GString *data, GErro
 static gboolean inspect_table(ChWriter *writer, GError **error)
 {
     const Target *target = &writer->target;
-    const char *engine = json_text(ch_seen(writer, target->table), "engine");
+    const char *engine = json_text(ch_seen(writer, target->table), "engine_name");
     writer->base.stored.empty = TRUE;
     if (!engine)
         return TRUE;
-    if (!g_regex_match_simple("^(Shared)?(Replacing)?MergeTree\\b", engine, 0, 0))
+    if (!g_str_equal(engine, "MergeTree") && !g_str_equal(engine, "ReplacingMergeTree"))
         return fail_as(error, ERROR_INVALID,
-                       "%s.%s exists and is not a MergeTree or ReplacingMergeTree table; choose another name",
-                       target->schema, target->table);
+                       "%s.%s has the engine %s, and Weir can write safely only to MergeTree and"
+                       " ReplacingMergeTree; choose another name, and Weir creates the table",
+                       target->schema, target->table, engine);
     g_autoptr(json_t) any = ch_query(writer, error, "SELECT 1 FROM %s LIMIT 1", writer->table);
     if (!any)
         return FALSE;
@@ -244,16 +246,30 @@ static gboolean inspect_table(ChWriter *writer, GError **error)
            fail_foreign_table(target, remedy, error);
 }
 
+/* Only an Atomic database gives a table an identity and exchanges two at once. A Replicated or Shared one
+ * does too, but on several servers, between which statements do not take turns. */
+static gboolean inspect_database(const ChWriter *writer, gboolean *exists, GError **error)
+{
+    const char *name = writer->target.schema;
+    g_autoptr(json_t) found =
+        ch_query(writer, error, "SELECT engine FROM system.databases WHERE name = %L", name);
+    const char *engine = json_text(json_array_get(found, 0), "engine");
+    *exists = engine != NULL;
+    if (!engine || g_str_equal(engine, "Atomic"))
+        return found != NULL;
+    return fail_as(error, ERROR_INVALID,
+                   "database %s has the engine %s, and Weir can write safely only to Atomic; name an Atomic"
+                   " database in `destination.table.schema`, or a new one, which Weir creates",
+                   name, engine);
+}
+
 /* A refused table's database is left just as it was. */
-static gboolean make_ledger(ChWriter *writer, GError **error)
+static gboolean make_ledger(ChWriter *writer, gboolean has_database, GError **error)
 {
     if (!look(writer, FALSE, error) || !inspect_table(writer, error))
         return FALSE;
-    g_autoptr(json_t) found =
-        ch_query(writer, error, "SELECT name FROM system.databases WHERE name = %L", writer->target.schema);
-    return found &&
-           (json_array_size(found) > 0 ||
-            ch_run(writer, error, "CREATE DATABASE IF NOT EXISTS %I", writer->target.schema)) &&
+    return (has_database || ch_run(writer, error, "CREATE DATABASE IF NOT EXISTS %I ENGINE = Atomic",
+                                   writer->target.schema)) &&
            ch_run(writer, error,
                   "CREATE TABLE IF NOT EXISTS %s (table_name String, digest String, record String,"
                   " reason String, last_seen_at " INSTANT_TYPE " DEFAULT now64(6))"
@@ -315,10 +331,13 @@ static gboolean drop_scratch(const ChWriter *writer, GError **error)
 
 gboolean ch_attach(ChWriter *writer, GError **error)
 {
+    gboolean has_database;
+    if (!inspect_database(writer, &has_database, error))
+        return FALSE;
     g_autoptr(GError) failure = NULL;
     if (!catch_up(writer, &failure) && !error_is(failure, ERROR_NOT_FOUND))
         return fail_with(error, &failure);
-    if ((failure && (!make_ledger(writer, error) || !catch_up(writer, error))) ||
+    if ((failure && (!make_ledger(writer, has_database, error) || !catch_up(writer, error))) ||
         !record_check_claim(writer->record, &writer->target, writer->ch->host, error) ||
         !inspect_table(writer, error) || !claim(writer, error))
         return FALSE;

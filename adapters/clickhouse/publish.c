@@ -11,8 +11,11 @@ gboolean ch_stage_begin(ChWriter *writer, GError **error)
         return json_int(stage, "rows") == writer->staged_rows ||
                ch_run(writer, error, "ALTER TABLE %s DELETE WHERE _weir_place >= %d", writer->stage,
                       writer->staged_rows);
+    /* Not left to OR REPLACE: an older server keeps a table that is too large to drop, under a new name. */
+    if (stage && !ch_run(writer, error, "DROP TABLE IF EXISTS %s", writer->stage))
+        return FALSE;
     if (!writer->load->staged)
-        return !stage || ch_run(writer, error, "DROP TABLE IF EXISTS %s", writer->stage);
+        return TRUE;
     g_free(writer->waiting_shape);
     writer->waiting_shape = g_strdup(columns);
     return ch_run(writer, error,

@@ -70,6 +70,9 @@ static gboolean send_incoming(ChWriter *writer, GError **error)
 {
     g_autofree char *columns = ch_columns(writer, TRUE);
     gboolean fits = writer->has_incoming && g_strcmp0(columns, writer->waiting_shape) == 0;
+    /* Not left to OR REPLACE, for the reason in ch_stage_begin(). */
+    if (writer->has_incoming && !fits && !ch_run(writer, error, "DROP TABLE IF EXISTS %s", writer->incoming))
+        return FALSE;
     writer->has_incoming = TRUE;
     g_free(writer->waiting_shape);
     writer->waiting_shape = g_strdup(columns);

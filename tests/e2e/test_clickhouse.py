@@ -1,7 +1,10 @@
 """What is particular to ClickHouse. The rest is in the conformance suite."""
 
+import itertools
 import json
 import random
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
 
@@ -9,6 +12,7 @@ import pytest
 
 from conformance.events import drain, keyed_hook, send_in_groups
 from conformance.modes import AFTER, BEFORE, CHANGE, ITEMS
+from harness.controller import http
 from harness.lab import sync
 from harness.sender import change
 from harness.waiting import eventually
@@ -35,8 +39,8 @@ def site(lab, warehouse, front):
     lab.weir.settle()
 
 
-def refusal(lab, url):
-    return json.dumps(lab.weir.api("POST", "/connections", {"name": "refused", "connector": "clickhouse", "config": {"url": url}, "check": True}, 400))
+def refusal(lab, url, status=400):
+    return json.dumps(lab.weir.api("POST", "/connections", {"name": "refused", "connector": "clickhouse", "config": {"url": url}, "check": True}, status))
 
 
 def test_a_real_server_checks_the_login_and_is_refused_when_too_old(lab, tmp_path):
@@ -47,6 +51,92 @@ def test_a_real_server_checks_the_login_and_is_refused_when_too_old(lab, tmp_pat
         assert "password is wrong" in wrong and "not-that-one" not in wrong
         assert "user is unknown" in refusal(lab, f"http://nobody:something@{at}")
         assert "destination.table.schema" in refusal(lab, f"http://{at}/shop")
+
+
+def test_the_stand_in_treats_query_ids_and_settings_as_a_real_server_does(clickhouse, tmp_path):
+    with closing(OldClickHouse(tmp_path, "")) as real, ThreadPoolExecutor() as pool:
+        for url in f"http://127.0.0.1:{real.port}/", f"http://127.0.0.1:{clickhouse.port}/":
+            slow = pool.submit(http, f"{url}?query_id=a", "POST", b"SELECT sleep(2)")
+            eventually(lambda: http(url, "POST", b"SELECT count() FROM system.processes WHERE query LIKE 'SELECT sleep%'")[1] == b"1\n")
+            status, refused = http(f"{url}?query_id=a", "POST", b"SELECT 1")
+            assert status == 500 and refused.startswith(b"Code: 216") and b"already running" in refused
+            ask = b"SELECT value FROM system.settings WHERE name = 'join_use_nulls'"
+            assert [http(f"{url}?query_id=b{more}", "POST", ask)[1] for more in ("&join_use_nulls=1", "")] == [b"1\n", b"0\n"]
+            assert slow.result()[0] == 200
+            with urllib.request.urlopen(url, b"SELECT 1") as reply:
+                assert reply.headers["X-ClickHouse-Server-Display-Name"]
+
+
+def test_the_check_refuses_cloud_a_load_balancer_and_a_locked_setting(lab, front):
+    url = f"http://127.0.0.1:{front.port}"
+    front.profile = {"cloud_mode": 1}
+    assert "this is ClickHouse Cloud" in refusal(lab, url)
+    front.profile, front.locked = {}, {"async_insert"}
+    assert "async_insert should not be changed" in refusal(lab, url)
+    front.locked, front.names = set(), itertools.cycle(["one", "two"])
+    assert "several ClickHouse servers (one and two)" in refusal(lab, url, 503)
+
+
+def assert_refused_unwritten(site, front, words):
+    site.source.sql(ITEMS.format("items"))
+    site.push()
+    asked = site.weir.queue(site.slug)
+    assert words in eventually(lambda: site.weir.runs(asked)[0]["error"])
+    assert {sql.split()[0] for sql, *_ in front.requests} == {"SELECT"}
+
+
+def test_a_second_server_that_answers_during_a_run_stops_it(site, front):
+    front.rules["system.databases"] = lambda: setattr(front, "names", itertools.cycle(["two", "one"]))
+    assert_refused_unwritten(site, front, "several ClickHouse servers")
+    front.names = itertools.repeat("one")
+
+
+# The engine can make nothing that is replicated or shared, so there its reply is given that name.
+@pytest.mark.parametrize("made, named", [("Memory", "Memory"), ("Ordinary", "Ordinary"), ("Atomic", "Replicated"), ("Atomic", "Shared")])
+def test_a_database_that_is_not_atomic_is_refused_before_any_write(site, warehouse, front, made, named):
+    warehouse.server.send(f"CREATE DATABASE {warehouse.name} ENGINE = {made}".encode(), "allow_deprecated_database_ordinary=1")
+    front.edit = lambda reply: reply.replace(b"Atomic", named.encode())
+    assert_refused_unwritten(site, front, f"database {warehouse.name} has the engine {named}")
+
+
+@pytest.mark.parametrize("made, named", [("Log", "Log"), ("SummingMergeTree ORDER BY id", "SummingMergeTree"),
+                                         *(("MergeTree ORDER BY id", name) for name in ("SharedMergeTree", "ReplicatedMergeTree", "Distributed"))])
+def test_a_table_of_another_engine_is_refused_before_any_write(site, warehouse, front, made, named):
+    warehouse.sql(f"CREATE DATABASE {warehouse.name}")
+    warehouse.sql(f"CREATE TABLE out.items (id Int32) ENGINE = {made}")
+    front.edit = lambda reply: reply.replace(b'"MergeTree', b'"' + named.encode())
+    assert_refused_unwritten(site, front, f"items has the engine {named}")
+
+
+def helpers(warehouse):
+    return [name for row in warehouse.sql(f"SHOW TABLES FROM {warehouse.name}") if (name := row["name"]) not in ("_weir_rejects", "_weir_tables", "items", "items_latest")]
+
+
+@pytest.mark.parametrize("mode, write_mode", [("full", "overwrite"), ("incremental", "append")])
+def test_tables_over_the_servers_limit_on_drops_are_exchanged_emptied_and_dropped(site, warehouse, front, mode, write_mode):
+    front.profile = {"max_table_size_to_drop": 1, "max_partition_size_to_drop": 1}
+    site.source.sql("CREATE TABLE items (id int PRIMARY KEY, day date, n numeric); INSERT INTO items VALUES (1, '2026-01-01', 1), (2, '2026-02-02', 2)")
+    for granularity, edit in (("month", "SELECT"), ("month", "UPDATE items SET n = 5"), ("day", "INSERT INTO items VALUES (3, '2026-03-03', 3), (4, '2026-03-03', 1e-12)")):
+        site.source.sql(edit)
+        site.push(sync=sync(mode, write_mode, batch_size=1), layouts=[{"entity": "items", "partitionField": "day", "partitionGranularity": granularity}])
+        site.run()
+    assert warehouse.newest("items", "id", "n") == [(1, "5"), (2, "5"), (3, "3"), (4, "0.000000000001")]
+    eventually(lambda: not helpers(warehouse))
+    assert any(sql.startswith("EXCHANGE") for sql, *_ in front.requests)
+
+
+def test_a_locked_limit_on_drops_matters_only_to_a_table_over_it(site, warehouse, front):
+    front.locked = {"max_table_size_to_drop"}
+    site.source.sql(ITEMS.format("items"))
+    site.push(sync=sync("full", "overwrite"))
+    site.run()
+    front.profile = {"max_table_size_to_drop": 1}
+    asked = site.weir.queue(site.slug)
+    assert "max_table_size_to_drop should not be changed" in eventually(lambda: site.weir.runs(asked)[0]["error"])
+    front.locked = set()
+    site.source.sql(CHANGE.format("items"))
+    site.run()
+    assert warehouse.rows("items", "id", "name") == AFTER and helpers(warehouse) == []
 
 
 @pytest.mark.parametrize("status, body", [

@@ -2,8 +2,9 @@ from contextlib import closing
 
 import pytest
 
+from conformance.overlaps import Overlaps
 from conformance.suite import Conformance
-from harness.warehouses.clickhouse import ClickHouseWarehouse
+from harness.warehouses.clickhouse import ClickHouseWarehouse, Gate
 
 
 @pytest.fixture
@@ -14,3 +15,10 @@ def warehouse(clickhouse):
 
 class TestClickHouse(Conformance):
     pass
+
+
+class TestOverlapsOnClickHouse(Overlaps):
+    @pytest.fixture
+    def gate(self, warehouse):
+        with Gate(warehouse.port) as gate:
+            yield gate

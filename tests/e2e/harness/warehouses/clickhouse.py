@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import socket
 import subprocess
@@ -10,7 +11,7 @@ from datetime import date, datetime, timezone
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlencode, urlsplit
 
 from conformance.warehouse import Warehouse
 from harness import tools
@@ -34,7 +35,9 @@ class ClickHouse:
     def __init__(self, folder):
         engine = tools.from_npm("chdb", "chdb", "3.4.0")
         with open(Path(folder) / "errors.log", "w") as log:
-            self.process = subprocess.Popen(["node", Path(__file__).with_name("clickhouse_http.js"), folder, engine], stdout=subprocess.PIPE, stderr=log)
+            # Each running statement takes one of Node's threads.
+            self.process = subprocess.Popen(["node", Path(__file__).with_name("clickhouse_http.js"), folder, engine], stdout=subprocess.PIPE, stderr=log,
+                                            env={**os.environ, "UV_THREADPOOL_SIZE": "32"})
         self.port = int(self.process.stdout.readline())
 
     def send(self, body, parameters="default_format=JSONCompactStringsEachRowWithNamesAndTypes"):
@@ -126,8 +129,17 @@ class _Passing(BaseHTTPRequestHandler):
         sql = parse_qs(urlsplit(self.path).query).get("query", [None])[0] or body.decode()
         front.requests.append((sql, self.path, body))
         rule = next((part for part in list(front.rules) if part in sql), None)
-        status, reply = (rule and front.rules.pop(rule)()) or front.forward(self.path, body)
+        self.answer(*(rule and front.rules.pop(rule)()) or front.forward(self.path, body))
+
+    def do_GET(self):
+        """The engine asks for this from within a statement that a Gate holds."""
+        self.server.reached.set()
+        self.server.released.wait(120)
+        self.answer(200, b"")
+
+    def answer(self, status, reply):
         self.send_response(status)
+        self.send_header("X-ClickHouse-Server-Display-Name", next(self.server.names))
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
         self.wfile.write(reply)
@@ -137,16 +149,25 @@ class _Passing(BaseHTTPRequestHandler):
 
 
 class Front(ThreadingHTTPServer):
-    """Passes statements on and keeps them. `rules` maps a part of one to a function that runs before it, once, and
-    may return a status and a body to answer in the server's place."""
+    """Passes statements on and keeps them.
+
+    `rules` maps a part of one to a function that runs before it, once, and may return a status and a body to answer in
+    the server's place. `profile` has settings as if they were the user's, and `locked` names those that a statement may
+    not change. `names` gives the server's name for each reply, and `edit` may change a reply's bytes.
+    """
 
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Passing)
         self.target, self.port, self.rules, self.requests = target, self.server_address[1], {}, []
+        self.profile, self.locked, self.names, self.edit = {}, set(), itertools.repeat("one"), lambda reply: reply
         threading.Thread(target=self.serve_forever, args=(0.05,)).start()
 
     def forward(self, path, body):
-        return http(f"http://127.0.0.1:{self.target}{path}", "POST", body)
+        asked = dict(parse_qsl(urlsplit(path).query))
+        for name in self.locked & asked.keys():
+            return 500, f"Code: 452. DB::Exception: Setting {name} should not be changed. (SETTING_CONSTRAINT_VIOLATION)".encode()
+        status, reply = http(f"http://127.0.0.1:{self.target}/?{urlencode({**self.profile, **asked})}", "POST", body, timeout=150)
+        return status, self.edit(reply)
 
     def handle_error(self, *_):
         """A killed client resets its connections."""
@@ -154,3 +175,42 @@ class Front(ThreadingHTTPServer):
     def __exit__(self, *failure):
         self.shutdown()
         self.server_close()
+
+
+class Gate(Front):
+    """As conformance/overlaps.py describes. The held INSERT gets a last condition, for which the engine must ask this server."""
+
+    def __init__(self, target):
+        super().__init__(target)
+        self.profile = {"replace_running_query": 1}  # which would let a second writer cancel the first
+        self.waiting = []
+        self.reached, self.contended, self.released, self.ended = (threading.Event() for _ in range(4))
+        self.is_reached, self.is_contended = self.reached.is_set, self.contended.is_set
+
+    def hold(self, table):
+        self.waiting.append(table)
+
+    def release(self):
+        self.released.set()
+        assert not self.reached.is_set() or self.ended.wait(30)
+
+    def forward(self, path, body):
+        asked = dict(parse_qsl(urlsplit(path).query))
+        sql = asked.get("query") or body.decode()
+        if self.waiting and re.match(rf'INSERT INTO "\w+"\."{self.waiting[0]}" ', sql):
+            self.waiting.clear()
+            wait = f" AND (SELECT count() FROM url('http://127.0.0.1:{self.port}/', LineAsString) SETTINGS http_make_head_request = 0) = 0"
+            if "query" in asked:
+                answer = super().forward("/?" + urlencode({**asked, "query": sql.replace(" FORMAT RowBinary", f"{wait} FORMAT RowBinary")}), body)
+            else:
+                answer = super().forward(path, (sql + wait).encode())
+            self.ended.set()
+            return answer
+        status, reply = super().forward(path, body)
+        if reply.startswith(b"Code: 216.") and self.reached.is_set():
+            self.contended.set()
+        return status, reply
+
+    def __exit__(self, *failure):
+        self.released.set()
+        super().__exit__(*failure)
