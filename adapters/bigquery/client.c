@@ -8,9 +8,46 @@
 
 enum { REQUEST_SECONDS = 600, PATIENCE_SECONDS = 90 };
 
+/* A script can fail with the reason `invalidQuery` whatever stopped its statement. Then only the start of the
+ * message tells a passing fault from one for which events are set aside. */
+static const struct {
+    const char *start, *reason;
+} HIDDEN_REASONS[] = {
+    {"(Job )?exceeded rate limits", "rateLimitExceeded"},
+    {"(Custom )?quota exceeded", "quotaExceeded"},
+    {"Access denied|Permission denied|VPC Service Controls", "accessDenied"},
+    {"Billing has not been enabled", "billingNotEnabled"},
+    {"Not found", "notFound"},
+    {"Already exists", "duplicate"},
+    {"Resources exceeded", "resourcesExceeded"},
+    {"Operation timed out|DML statement has been queued for too long", "timeout"},
+    {"An internal error|The job encountered an (internal )?error|Error encountered during execution",
+     "backendError"},
+    {"UPDATE or DELETE statement over table .* streaming buffer", "badRequest"},
+};
+
+static const char *reason_of(const json_t *problem)
+{
+    const char *reason = json_text(problem, "reason"), *message = json_text(problem, "message");
+    if (!message || !reason || !g_str_has_prefix(reason, "invalid"))
+        return reason;
+    for (guint i = 0; i < G_N_ELEMENTS(HIDDEN_REASONS); i++) {
+        g_autofree char *pattern =
+            g_strdup_printf("^(Query error: |Invalid value: )*(%s)", HIDDEN_REASONS[i].start);
+        if (g_regex_match_simple(pattern, message, G_REGEX_CASELESS, 0))
+            return HIDDEN_REASONS[i].reason;
+    }
+    return reason;
+}
+
 static gboolean has_reason(const json_t *problem, const char *reason)
 {
-    return g_strcmp0(json_text(problem, "reason"), reason) == 0;
+    return g_strcmp0(reason_of(problem), reason) == 0;
+}
+
+static gboolean says(const json_t *problem, const char *words)
+{
+    return json_text(problem, "message") && strstr(json_text(problem, "message"), words);
 }
 
 gboolean bq_is_rate_limit(const json_t *problem)
@@ -36,11 +73,14 @@ gboolean bq_fail(const json_t *problem, long status, GError **error)
         return fail_as(error, ERROR_TRANSIENT,
                        "a BigQuery quota is spent; the sync goes on from its checkpoint once it refills (%s)",
                        message);
-    if (has_reason(problem, "duplicate") || bq_is_rate_limit(problem) ||
-        strstr(message, "concurrent update") || strstr(message, "weir: overtaken"))
+    if (has_reason(problem, "duplicate") || bq_is_rate_limit(problem) || says(problem, "concurrent update") ||
+        says(problem, OVERTAKEN))
         return fail_as(error, ERROR_CONFLICT, "BigQuery: %s", message);
-    if (strstr(message, "weir: emptied"))
+    if (says(problem, EMPTIED))
         return fail_as(error, ERROR_TRANSIENT, "the table was emptied while it was being written");
+    if (says(problem, "The query is too large"))
+        return fail_as(error, ERROR_INVALID,
+                       "the table's column names do not fit in one BigQuery query; select fewer columns");
     if (status == 401 || has_reason(problem, "accessDenied"))
         return fail_as(error, ERROR_DENIED,
                        "BigQuery refused the account; it needs the roles Job User and Data Editor (%s)",

@@ -5,6 +5,10 @@
 #include "core/error.h"
 #include "core/http/token.h"
 
+/* What Weir's own statements fail with, for bq_fail() to know. */
+#define OVERTAKEN "weir: overtaken"
+#define EMPTIED "weir: emptied"
+
 typedef struct {
     Destination base;
     const Host *host;
@@ -40,7 +44,7 @@ char *bq_quote(const char *name);
 json_t *bq_query(BigQuery *bq, const char *id, const char *sql, json_t *values, GError **error);
 const char *bq_text(const json_t *row, guint column);
 gint64 bq_int(const json_t *row, guint column);
-/* Waits until the job, if there is one, has ended in any way. */
+/* Waits until the job has ended in any way. If it has not started, it never will. */
 gboolean bq_await(BigQuery *bq, const char *id, GError **error);
 /* Starts to load lines into the column `line` of a table that expires, unless an earlier try already has.
  * Returns the job's id. */

@@ -11,7 +11,7 @@
 enum { MOST_ATTEMPTS = 40, MOST_DOUBLINGS = 7 };
 static const gint64 FIRST_PAUSE = 25 * G_TIME_SPAN_MILLISECOND;
 
-#define CHECK_REVISION "ASSERT EXISTS (SELECT 1 FROM %s WHERE revision = @revision) AS 'weir: overtaken';\n"
+#define CHECK_REVISION REQUIRE("EXISTS (SELECT 1 FROM %s WHERE revision = @revision)", OVERTAKEN) ";\n"
 
 char *bq_companion(const char *table, const char *role)
 {
@@ -109,8 +109,8 @@ static gboolean end_alteration(BqWriter *writer, GError **error)
     return bq_commit(writer, NULL, error);
 }
 
-/* The record names the job before it starts. A writer that finds it there waits for it, and then raises the
- * revision, which stops the job should it start only now. */
+/* The record names the job before it starts. A writer that finds it there waits for it or keeps it from
+ * starting, and only then strikes it out. So no such job runs unless the record names it. */
 gboolean bq_alter(BqWriter *writer, GError **error)
 {
     const char *job = TEXT(writer, "weir_%s", bq_keep(writer, random_hex(32)));
@@ -140,12 +140,8 @@ static gboolean refresh(BqWriter *writer, GError **error)
                          : NULL;
     if (!writer->record)
         return FALSE;
-    if (json_text(writer->record, "altering")) {
-        const char *job = TEXT(writer, "%s", json_text(writer->record, "altering"));
-        /* The job may have started between the first look and the commit. */
-        if (!end_alteration(writer, error) || !bq_await(writer->bq, job, error))
-            return FALSE;
-    }
+    if (json_text(writer->record, "altering") && !end_alteration(writer, error))
+        return FALSE;
     return read_table(writer, error);
 }
 

@@ -31,13 +31,6 @@ static json_t *wait_for_job(BigQuery *bq, const char *id, GError **error)
     return fail_null(error, ERROR_TRANSIENT, "BigQuery job %s has not ended in %d hours", id, JOB_HOURS);
 }
 
-gboolean bq_await(BigQuery *bq, const char *id, GError **error)
-{
-    g_autoptr(GError) failure = NULL;
-    g_autoptr(json_t) job = wait_for_job(bq, id, &failure);
-    return job || error_is(failure, ERROR_NOT_FOUND) || fail_with(error, &failure);
-}
-
 /* The new job, or once it has ended the one that had the id already. Takes `configuration`. */
 static json_t *start_job(BigQuery *bq, const char *id, json_t *configuration, const GString *data,
                          GError **error)
@@ -88,18 +81,35 @@ static json_t *read_results(BigQuery *bq, const char *id, GError **error)
     return g_steal_pointer(&rows);
 }
 
+/* The job, once it has ended. */
+static json_t *run_query(BigQuery *bq, const char *id, const char *sql, json_t *values, GError **error)
+{
+    json_t *configuration = json_pack("{s{ss sb ss so}}", "query", "query", sql, "useLegacySql", FALSE,
+                                      "parameterMode", "NAMED", "queryParameters", parameters(values));
+    g_autoptr(json_t) started = start_job(bq, id, configuration, NULL, error);
+    return !started || job_is_done(started) ? json_incref(started) : wait_for_job(bq, id, error);
+}
+
 json_t *bq_query(BigQuery *bq, const char *id, const char *sql, json_t *values, GError **error)
 {
     g_autofree char *random = random_hex(32);
     g_autofree char *name = id ? g_strdup(id) : g_strconcat("weir_", random, NULL);
-    json_t *configuration = json_pack("{s{ss sb ss so}}", "query", "query", sql, "useLegacySql", FALSE,
-                                      "parameterMode", "NAMED", "queryParameters", parameters(values));
-    g_autoptr(json_t) started = start_job(bq, name, configuration, NULL, error);
-    g_autoptr(json_t) job =
-        !started || job_is_done(started) ? json_incref(started) : wait_for_job(bq, name, error);
+    g_autoptr(json_t) job = run_query(bq, name, sql, values, error);
     if (!job || (job_failure(job) && !bq_fail(job_failure(job), 0, error)))
         return NULL;
     return read_results(bq, name, error);
+}
+
+gboolean bq_await(BigQuery *bq, const char *id, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(json_t) job = wait_for_job(bq, id, &failure);
+    if (!error_is(failure, ERROR_NOT_FOUND))
+        return job || fail_with(error, &failure);
+    /* Its request may still be on the way. An id serves one job only, so that request now finds a job that
+     * has failed, and its sender tries again. This query reads no table and is not billed. */
+    job = run_query(bq, id, "SELECT ERROR('" OVERTAKEN "')", NULL, error);
+    return job != NULL;
 }
 
 const char *bq_text(const json_t *row, guint column)

@@ -149,7 +149,7 @@ static gboolean number_snapshot(const BqWriter *writer, GError **error)
 const char *bq_staged_rows(const BqWriter *writer)
 {
     json_object_set_new(writer->values, "lines", json_integer(json_int(writer->record, "staged_lines")));
-    bq_add(writer, "ASSERT (SELECT COUNT(*) FROM %s) = @lines AS 'the stage was changed from outside'",
+    bq_add(writer, REQUIRE("(SELECT COUNT(*) FROM %s) = @lines", "the stage was changed from outside"),
            writer->stage);
     return TEXT(writer, "(%s)", bq_typed_rows(writer, writer->stage));
 }

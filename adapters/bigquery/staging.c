@@ -41,8 +41,8 @@ const char *bq_sent_lines(BqWriter *writer, const json_t *loads, GError **error)
         count += json_int(load, "lines");
     }
     if (all->len)
-        bq_add(writer, "ASSERT (SELECT COUNT(*) FROM (%s)) = %" G_GINT64_FORMAT " AS 'weir: overtaken'",
-               all->str, count);
+        bq_add(writer, REQUIRE("(SELECT COUNT(*) FROM (%s)) = %" G_GINT64_FORMAT, OVERTAKEN), all->str,
+               count);
     if (json_text(writer->values, "lines"))
         g_string_append_printf(all, "%sSELECT line FROM UNNEST(SPLIT(@lines, '\\n')) AS line",
                                all->len ? " UNION ALL " : "");

@@ -59,14 +59,14 @@ void bq_judge(const BqWriter *writer, const char *rows, const char *within, gboo
 {
     const char *compared = compared_rows(writer, rows, within);
     if (!writer->mode->versioned) {
-        bq_add(writer, "CREATE OR REPLACE TEMP TABLE _weir_judged AS %s", compared);
+        bq_add(writer, "CREATE TEMP TABLE _weir_judged AS %s", compared);
         return;
     }
     /* A fetch that came too soon must not lengthen the stored span, or the next would be too soon as well.
      * Where the order is unknown and they disagree, the stored row stays until a fetch settles it. With no
      * way to fetch, the later arrival wins. */
     bq_add(writer,
-           "CREATE OR REPLACE TEMP TABLE _weir_judged AS"
+           "CREATE TEMP TABLE _weir_judged AS"
            " SELECT j.*, _weir_older OR (_weir_disputed AND NOT _weir_newer) AS _weir_stale FROM"
            " (SELECT c.*, v.earliest AS _weir_since, v.latest AS _weir_until,"
            "  COALESCE(v.doubted, FALSE) AS _weir_was_doubted,"

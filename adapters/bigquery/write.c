@@ -1,14 +1,17 @@
 /* One batch into the table or its stage, with the rows that BigQuery cannot hold picked out. */
+#include <string.h>
+
 #include "adapters/bigquery/writer.h"
 #include "adapters/rejects.h"
 
 #include "core/schema/rounds.h"
 
 enum {
-    MOST_HELD = 128,       /* a query may name 1,000 tables */
-    LONGEST_HOLD = 600,    /* seconds */
-    ROUNDS_PER_COMMIT = 8, /* a table takes 25 statements in 10 seconds */
-    ROUND_REJECTED = -1,   /* the line has only the key, so that its stored row does not count as missing */
+    MOST_HELD = 128,          /* a query may name 1,000 tables */
+    LONGEST_HOLD = 600,       /* seconds */
+    ROUNDS_PER_COMMIT = 8,    /* a table takes 25 statements in 10 seconds */
+    LONGEST_SCRIPT = 1000000, /* BigQuery takes 1,024K characters, and the commit adds a few of its own */
+    ROUND_REJECTED = -1, /* the line has only the key, so that its stored row does not count as missing */
 };
 
 typedef struct {
@@ -88,6 +91,7 @@ typedef struct {
     GString *text;
     guint lines, rows;
     guint rounds;
+    guint rounds_left; /* the last of those, for which the script had no room */
     gboolean settles_doubts;
     gint64 earliest;
 } Encoded;
@@ -116,22 +120,44 @@ static void add_to_stage(const BqWriter *writer, const char *lines, const Encode
     json_object_update_new(writer->changes, json_pack("{sI sI}", "staged_rows", rows, "staged_lines", count));
 }
 
-static void add_to_table(const BqWriter *writer, const char *lines, const Encoded *encoded)
+/* Returns how many rounds it added: the first, and as many more as the script has room for. Each names every
+ * column several times, so of a wide table's eight rounds perhaps three fit. */
+static guint add_rounds(const BqWriter *writer, const char *typed, const Encoded *encoded, gsize reserved)
 {
-    const char *typed = bq_typed_rows(writer, lines);
     /* A round may move a row to another partition, so the probe holds only for the first. */
     const char *within = bq_prune(writer, typed);
-    /* TRUNCATE keeps a table's identity, and these rows would hide that it was empty. */
-    if (writer->has_rows)
-        bq_add(writer, "ASSERT EXISTS (SELECT 1 FROM %s) AS 'weir: emptied'", bq_stored(writer));
-    for (guint round = 0; round < encoded->rounds; round++)
+    for (guint round = 0; round < encoded->rounds; round++) {
+        gsize before = writer->script->len;
+        /* A transaction cannot replace a temporary table, so the last round's goes first. */
+        if (round > 0)
+            bq_add(writer, "DROP TABLE _weir_judged");
         bq_apply(writer, TEXT(writer, "(SELECT * FROM (%s) WHERE _weir_round = %u)", typed, round),
                  round ? bq_everywhere(writer) : within, encoded->settles_doubts);
+        if (round > 0 && writer->script->len + reserved > LONGEST_SCRIPT) {
+            g_string_truncate(writer->script, before);
+            return round;
+        }
+    }
+    return encoded->rounds;
+}
+
+static void add_to_table(const BqWriter *writer, const char *lines, Encoded *encoded)
+{
+    const char *typed = bq_typed_rows(writer, lines);
+    /* TRUNCATE keeps a table's identity, and these rows would hide that it was empty. */
+    if (writer->has_rows)
+        bq_add(writer, REQUIRE("EXISTS (SELECT 1 FROM %s)", EMPTIED), bq_stored(writer));
     /* Fetching a rejected record again would only be rejected again. */
+    const char *settling = NULL;
     if (encoded->settles_doubts)
-        bq_add(writer,
-               "UPDATE %s SET doubted = FALSE WHERE row_key IN (SELECT %s FROM (%s) s WHERE _weir_round < 0)",
-               writer->versions, bq_fingerprint(writer, writer->key, "s"), typed);
+        settling = TEXT(
+            writer,
+            "UPDATE %s SET doubted = FALSE WHERE row_key IN (SELECT %s FROM (%s) s WHERE _weir_round < 0)",
+            writer->versions, bq_fingerprint(writer, writer->key, "s"), typed);
+    encoded->rounds_left =
+        encoded->rounds - add_rounds(writer, typed, encoded, settling ? strlen(settling) : 0);
+    if (settling)
+        bq_add(writer, "%s", settling);
 }
 
 static void note_first_load(const BqWriter *writer, gint64 earliest)
@@ -142,8 +168,8 @@ static void note_first_load(const BqWriter *writer, gint64 earliest)
 }
 
 /* Commits what is held together with `encoded`, which may have no lines. */
-static gboolean commit_lines(BqWriter *writer, const Encoded *encoded, const json_t *checkpoint,
-                             gint64 *written, GError **error)
+static gboolean commit_lines(BqWriter *writer, Encoded *encoded, const json_t *checkpoint, gint64 *written,
+                             GError **error)
 {
     Held *held = &writer->held;
     g_autoptr(json_t) loads = json_copy(held->loads);
@@ -153,8 +179,14 @@ static gboolean commit_lines(BqWriter *writer, const Encoded *encoded, const jso
         const char *lines = bq_sent_lines(writer, loads, error);
         if (!lines)
             return FALSE;
-        (writer->load->staged ? add_to_stage : add_to_table)(writer, lines, encoded);
+        if (writer->load->staged)
+            add_to_stage(writer, lines, encoded);
+        else
+            add_to_table(writer, lines, encoded);
     }
+    /* The batch's checkpoint goes with its last round. */
+    if (encoded->rounds_left)
+        checkpoint = NULL;
     note_first_load(writer, held->lines ? MIN(held->earliest, encoded->earliest) : encoded->earliest);
     json_object_update_new(writer->changes, record_progress(&writer->target, writer->load,
                                                             checkpoint ? checkpoint : held->checkpoint));
@@ -222,7 +254,7 @@ static gboolean write_rounds(BqWriter *writer, Writing *writing, const LineWrite
             ? !hold(writer, &encoded, checkpoint, error)
             : !commit_lines(writer, &encoded, checkpoint, &writing->written, error))
         return FALSE;
-    writing->rounds_done += rounds;
+    writing->rounds_done += rounds - encoded.rounds_left;
     return TRUE;
 }
 

@@ -13,6 +13,10 @@ enum { LONGEST_NAME = 240 }; /* leaves room for a backup's prefix within BigQuer
 
 #define REJECTS_TABLE "_weir_rejects"
 
+/* A statement that fails its script unless the condition holds. ASSERT is not among the statements that
+ * BigQuery lists for a transaction. */
+#define REQUIRE(condition, message) "SELECT IF(" condition ", TRUE, ERROR('" message "'))"
+
 /* One column of the batches being written. */
 typedef struct {
     const char *field;

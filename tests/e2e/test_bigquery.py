@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from conformance.events import send_in_groups
+from conformance.events import drain, keyed_hook, send_in_groups
 from conformance.verify import verified
 from fakes.bigquery import make_key
 from harness.lab import Lab, sync
@@ -95,6 +95,39 @@ def test_rate_limits_are_waited_out(site, warehouse, bigquery):
     site.push(sync=sync("full", "append", batch_size=2))
     site.run()
     assert warehouse.rows("t", "id") == [(n,) for n in range(1, 7)]
+
+
+@pytest.mark.parametrize("message", [
+    "Exceeded rate limits: too many table update operations for this table",
+    "Job exceeded rate limits: Your table exceeded quota for table update operations",
+    "Quota exceeded: Your table exceeded quota for total number of DML jobs writing to a table, pending + running",
+    "Access Denied: Table t: User does not have permission to query table t",
+    "Resources exceeded during query execution: Too many DML statements outstanding against table t, limit is 20",
+    "Not found: Table t was not found in location europe-west4"])
+def test_a_passing_fault_that_a_script_calls_an_invalid_query_sets_no_event_aside(site, warehouse, bigquery, message):
+    sender = keyed_hook(site)
+    bigquery.control(failures=[["^MERGE", "invalidQuery", message]])
+    assert sender.send(change(1, id=1, v="a")) == 200
+    eventually(lambda: any(sql.startswith("CREATE TEMP") for sql in bigquery.control(log=True)["statements"]))
+    eventually(lambda: bigquery.control()["running"] == 0)
+    bigquery.control(failures=[])
+    drain(site)
+    assert warehouse.rows("events", "v") == [("a",)]
+
+
+def test_a_statement_that_is_invalid_still_sets_its_events_aside(site, bigquery):
+    sender = keyed_hook(site)
+    bigquery.control(failures=[["^MERGE", "invalidQuery", "Bad int64 value: Access Denied"]])
+    assert sender.send(change(1, id=1, v="a")) == 200
+    eventually(lambda: site.status()["webhook"]["failed"] == 1)
+
+
+def test_many_changes_to_one_row_of_a_wide_table_are_split_over_scripts_that_fit(site, warehouse, bigquery):
+    names = [f"c{n}_".ljust(230, "x") for n in range(60)]
+    sender = keyed_hook(site, mode="incremental", write_mode="append")
+    send_in_groups(site, sender, [change(second, id=1, **dict.fromkeys(names, second)) for second in range(8)])
+    assert warehouse.rows("events", names[-1]) == [(second,) for second in range(8)]
+    assert bigquery.control(log=True)["statements"].count("DROP TABLE _weir_judged") == 6
 
 
 @pytest.mark.parametrize("failing", [None, "^INSERT INTO .*_weir_copy", "_weir_copy.* RENAME TO", "^DROP TABLE `"])

@@ -41,7 +41,12 @@ class FakeBigQuery:
         return self.call(method, f"/bigquery/v2/projects/{self.project}/{path}", body, {"Authorization": f"Bearer {self.token}"})
 
     def control(self, **wishes):
+        """`lenient=True` makes it take what Weir 0.1.0 sends: ASSERT and CREATE OR REPLACE TEMP TABLE in a transaction."""
         return self.call("POST", "/fake", wishes or {"datasets": {}})
+
+    def is_holding(self, name):
+        """Whether a job has stopped for control(hold={name: {"script": pattern, "before": pattern of a statement, or "ARRIVAL"}})."""
+        return self.control()["holds"][name].get("reached")
 
     def key(self, private_key=None):
         return json.dumps({"type": "service_account", "client_email": "weir@tests.invalid", "private_key": private_key or self.private_key,

@@ -1,6 +1,6 @@
 """The fake BigQuery's REST API, token endpoint and metadata server, on one loopback port. It runs until its input closes.
 
-Jobs run one at a time, each before its request is answered, but the first reply says that it is still running.
+Each job runs in a thread of its own, and goes on when its client leaves.
 """
 
 import base64
@@ -15,6 +15,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from bigquery_script import Script
 from bigquery_sql import LIMITS, Engine, Refusal
 
 LEGACY_NAMES = {"INT64": "INTEGER", "FLOAT64": "FLOAT", "BOOL": "BOOLEAN"}
@@ -22,6 +23,7 @@ NESTED = {"ARRAY<STRING>": {"type": "STRING", "mode": "REPEATED"}, "STRUCT<a INT
 PROJECT = "/bigquery/v2/projects/([^/]+)"
 TABLE = PROJECT + "/datasets/([^/]+)/tables/([^/]+)"
 PAGE_ROWS = 300
+SLOWEST_REPLY = 0.5  # seconds that a question about a job waits for its end, which spares the tests Weir's pauses
 
 
 def cell(value):
@@ -44,6 +46,7 @@ class Service:
     def __init__(self, package, key_file):
         self.engine, self.key_file = Engine(package), key_file
         self.datasets, self.jobs, self.results, self.tokens, self.loads = {}, {}, {}, set(), []
+        self.billed_to = None  # the X-Goog-User-Project of the last call
         self.routes = [("POST", "/token", self.exchange), ("POST", "/fake", self.control),
                        ("GET", "/computeMetadata/v1/instance/service-accounts/default/token", self.ambient),
                        ("GET", PROJECT + "/datasets", lambda *_: {}), ("GET", PROJECT + "/datasets/([^/]+)", self.dataset),
@@ -58,6 +61,8 @@ class Service:
     def answer(self, request, path):
         if "/bigquery/" in path and request.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
             raise Refusal("authError", "Invalid Credentials", 401)
+        if "/bigquery/" in path:
+            self.billed_to = request.headers.get("X-Goog-User-Project")
         for method, pattern, route in self.routes:
             if method == request.command and (match := re.fullmatch(pattern, path)):
                 return route(request, *map(unquote, match.groups()))
@@ -85,12 +90,19 @@ class Service:
         wishes, engine = json.loads(request.body), self.engine
         self.datasets.update(wishes.get("datasets", {}))
         engine.failures, engine.speed = wishes.get("failures", engine.failures), wishes.get("speed", engine.speed)
+        engine.lenient = wishes.get("lenient", engine.lenient)
+        self.tokens.update(wishes.get("tokens", []))
+        engine.holds.update(wishes.get("hold", {}))
+        if "release" in wishes:
+            engine.holds = {name: hold for name, hold in engine.holds.items() if wishes["release"] not in (name, "all")}
+            engine.lock.notify_all()
         if "limits" in wishes:
             engine.limits = {**LIMITS, **wishes["limits"]}
         if "log" in wishes:
             history, engine.log, self.loads = {"statements": engine.log, "loads": self.loads}, [], []
             return history
-        return {"tables": list(engine.tables)}
+        return {"tables": list(engine.tables), "holds": engine.holds, "conflicts": engine.conflicts, "billed_to": self.billed_to,
+                "running": sum(job["status"]["state"] != "DONE" for job in self.jobs.values())}
 
     def dataset(self, request, project, dataset):
         if dataset not in self.datasets:
@@ -146,11 +158,9 @@ class Service:
     def make_table(self, request, project, dataset):
         wanted = json.loads(request.body)
         name = f"{project}.{dataset}.{wanted['tableReference']['tableId']}"
-        if name in self.engine.tables:
-            raise Refusal("duplicate", f"Already Exists: Table {name}", 409)
         standard = {legacy: kind for kind, legacy in LEGACY_NAMES.items()}
         columns = ", ".join(f"`{field['name']}` {standard.get(field['type'], field['type'])}" for field in wanted["schema"]["fields"])
-        self.engine.run(f"CREATE TABLE `{name}` ({columns})", {})
+        Script(self.engine, f"CREATE TABLE `{name}` ({columns})", {}).run()
         self.engine.tables[name].update(wanted)
         return self.table(request, name)
 
@@ -161,16 +171,24 @@ class Service:
         reference = job["jobReference"]
         if reference["jobId"] in self.jobs:
             raise Refusal("duplicate", f"Already Exists: Job {reference['jobId']}", 409)
-        done = {"jobReference": reference, "status": {"state": "DONE"}, "statistics": {"creationTime": str(int(time.time() * 1000))}}
-        try:
-            if any(self.datasets.get(dataset) != reference.get("location", "US") for dataset in datasets):
-                raise Refusal("notFound", "Not found: Dataset was not found in the job's location")
-            self.results[reference["jobId"]] = work()
-        except Refusal as refusal:
-            done["status"]["errorResult"] = refusal.problem
-            print(refusal.problem, self.engine.log[-1:], file=sys.stderr)
-        self.jobs[reference["jobId"]] = done
-        return {**done, "status": {"state": "RUNNING"}}
+        status = {"state": "RUNNING"}
+        self.jobs[reference["jobId"]] = {"jobReference": reference, "status": status, "statistics": {"creationTime": str(int(time.time() * 1000))}}
+
+        def run():
+            with self.engine.lock:
+                try:
+                    if any(self.datasets.get(dataset) != reference.get("location", "US") for dataset in datasets):
+                        raise Refusal("notFound", "Not found: Dataset was not found in the job's location")
+                    self.results[reference["jobId"]] = work()
+                except Refusal as refusal:
+                    status["errorResult"] = refusal.problem
+                    print(refusal.problem, str(self.engine.log[-1:])[:2000], file=sys.stderr)
+                finally:
+                    status["state"] = "DONE"
+                    self.engine.lock.notify_all()
+
+        threading.Thread(target=run, daemon=True).start()
+        return self.jobs[reference["jobId"]]
 
     def query(self, request, project):
         job = json.loads(request.body)
@@ -179,7 +197,8 @@ class Service:
             raise Refusal("invalidQuery", "The fake has no legacy SQL")
         parameters = {item["name"]: (int if item["parameterType"]["type"] == "INT64" else str)(item["parameterValue"]["value"])
                       for item in query.get("queryParameters", [])}
-        return self.start(job, re.findall(rf"`{project}\.(\w+)\.", query["query"]), lambda: self.engine.run(query["query"], parameters))
+        self.engine.pause(query["query"], "ARRIVAL")
+        return self.start(job, re.findall(rf"`{project}\.(\w+)\.", query["query"]), Script(self.engine, query["query"], parameters).run)
 
     def upload(self, request, project):
         boundary = request.headers["Content-Type"].partition("boundary=")[2].encode()
@@ -206,10 +225,14 @@ class Service:
     def job(self, request, project, id):
         if id not in self.jobs or self.jobs[id]["jobReference"].get("location", "US") != request.query.get("location", "US"):
             raise Refusal("notFound", f"Not found: Job {id}", 404)
+        self.engine.lock.wait_for(lambda: self.jobs[id]["status"]["state"] == "DONE", SLOWEST_REPLY)
         return self.jobs[id]
 
     def query_results(self, request, project, id):
-        if problem := self.job(request, project, id)["status"].get("errorResult"):
+        status = self.job(request, project, id)["status"]
+        if status["state"] != "DONE":
+            return {"jobComplete": False}
+        if problem := status.get("errorResult"):
             raise Refusal(**problem)
         rows, start = self.results[id][1], int(request.query.get("pageToken", 0))
         more = {"pageToken": str(start + PAGE_ROWS)} if start + PAGE_ROWS < len(rows) else {}
@@ -225,13 +248,12 @@ class Handler(BaseHTTPRequestHandler):
         if len(self.body) < length:
             return
         try:
-            with self.server.lock:
+            with self.server.service.engine.lock:
                 answer = self.server.service.answer(self, address.path)
-            status = 204 if answer is None else 200
+                status, body = (204, b"") if answer is None else (200, json.dumps(answer).encode())
         except Refusal as refusal:
             status = refusal.status
-            answer = {"error": refusal.problem["reason"] if address.path == "/token" else {"code": status, "errors": [refusal.problem]}}
-        body = b"" if answer is None else json.dumps(answer).encode()
+            body = json.dumps({"error": refusal.problem["reason"] if address.path == "/token" else {"code": status, "errors": [refusal.problem]}}).encode()
         self.send_response(status)
         self.send_header("Content-Length", len(body))
         self.end_headers()
@@ -245,7 +267,7 @@ class Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.service, server.lock = Service(*sys.argv[1:]), threading.Lock()
+    server.service = Service(*sys.argv[1:])
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_port, flush=True)
     sys.stdin.read()

@@ -6,8 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from conformance.events import drain
+from conformance.overlaps import Overlaps
 from conformance.suite import Conformance
 from conformance.values import Values
+from harness.lab import sync
+from harness.waiting import eventually
 from harness.warehouses import bigquery as fixtures
 from harness.warehouses.bigquery_service import ServiceWarehouse
 
@@ -27,6 +31,37 @@ def warehouse(bigquery):
 
 class TestBigQuery(Conformance):
     pass
+
+
+class TestOverlapsOnBigQuery(Overlaps):
+    @pytest.fixture
+    def warehouse(self, bigquery):
+        return fixtures.BigQueryWarehouse(bigquery)
+
+    @pytest.fixture
+    def gate(self, bigquery):
+        return fixtures.Gate(bigquery)
+
+    def test_a_rebuild_that_reaches_bigquery_late_does_not_run_behind_another_writer(self, site, billing, bigquery, warehouse, gate, customers):
+        """The event's writer finds the rebuild in the record but no job for it, and the job arrives while it strikes that out."""
+        bigquery.control(hold={"rebuild": {"script": "RENAME TO", "before": "ARRIVAL"}})
+        site.push(live={"webhook": True}, sync=sync("incremental", delete_mode="hard"), entities={"filter": ["customers"]},
+                  resync={"sweep_deletes": True}, table={"partitioning": {"enabled": True, "type": "ingestion"}})
+        site.weir.settle()
+        site.weir.apply()
+        asked = site.weir.queue(site.slug)
+        eventually(lambda: bigquery.is_holding("rebuild"))
+        conflicts, logged = bigquery.control(hold={"event": {"script": "", "before": "COMMIT"}})["conflicts"], len(site.weir.log())
+        billing.edit(customers[0], "meanwhile")
+        billing.deliver(billing.stripe.events[-1])
+        eventually(lambda: bigquery.is_holding("event"))
+        bigquery.control(release="rebuild")
+        eventually(lambda: bigquery.control()["conflicts"] > conflicts)
+        gate.release()
+        site.weir.wait(asked)
+        drain(site)
+        assert "taken over" not in site.weir.log()[logged:]
+        assert dict(warehouse.live("customers", "id", "name")) == billing.true_names() and "timePartitioning" in warehouse.resource("customers")
 
 
 class TestTheWayToTheRealService:

@@ -9,6 +9,7 @@ import pytest
 from conformance.warehouse import Warehouse
 from fakes.bigquery import FakeBigQuery
 from harness.controller import Controller
+from harness.waiting import eventually
 from harness.workspace import Workspace
 
 LOCATION = "europe-west4"
@@ -22,7 +23,7 @@ class BigQueryWarehouse(Warehouse):
     def __init__(self, fake):
         self.fake, self.port, self.dataset = fake, fake.port, f"out_{uuid.uuid4().hex[:8]}"
         self.place = {"table": {"schema": self.dataset}}
-        fake.control(datasets={self.dataset: LOCATION}, failures=[], limits={}, log=True)
+        fake.control(datasets={self.dataset: LOCATION}, failures=[], limits={}, log=True, release="all")
 
     def config(self, port):
         return {"project": self.fake.project, "service_account_key": self.fake.key(), "api_url": f"http://127.0.0.1:{port}"}
@@ -31,7 +32,9 @@ class BigQueryWarehouse(Warehouse):
         """{} in the script is the table."""
         id, query = uuid.uuid4().hex, script.replace("{}", f"`{self.fake.project}.{self.dataset}.{table}`")
         self.fake.api("POST", "jobs", {"jobReference": {"jobId": id, "location": LOCATION}, "configuration": {"query": {"query": query, "useLegacySql": False}}})
-        assert self.fake.api("GET", f"jobs/{id}?location={LOCATION}")["status"] == {"state": "DONE"}
+        while (status := self.fake.api("GET", f"jobs/{id}?location={LOCATION}")["status"])["state"] != "DONE":
+            pass
+        assert status == {"state": "DONE"}, status
 
     def resource(self, table, suffix=""):
         return self.fake.api("GET", f"datasets/{self.dataset}/tables/{table}{suffix}")
@@ -60,6 +63,27 @@ class BigQueryWarehouse(Warehouse):
     def tamper(self, table, altered, removed, added):
         self.sql(f"UPDATE {{}} SET name = 'tampered' WHERE id = '{altered}'; DELETE FROM {{}} WHERE id = '{removed}';"
                  f"INSERT INTO {{}} (id) VALUES ('{added}')", table)
+
+
+class Gate:
+    """As conformance/overlaps.py describes. The held transaction stops just before its COMMIT."""
+
+    def __init__(self, fake):
+        self.fake, self.port = fake, fake.port
+
+    def hold(self, table):
+        self.conflicts = self.fake.control()["conflicts"]
+        self.fake.control(hold={"gate": {"script": rf"(INSERT|MERGE) INTO `[^`]+\.{table}`", "before": "COMMIT"}})
+
+    def is_reached(self):
+        return self.fake.is_holding("gate")
+
+    def is_contended(self):
+        return self.fake.control()["conflicts"] > self.conflicts
+
+    def release(self):
+        self.fake.control(release="all")
+        eventually(lambda: self.fake.control()["running"] == 0)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,41 @@
+"""The fake BigQuery keeps the rules for transactions that Weir's locking is tested by."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness.waiting import eventually
+from harness.warehouses import bigquery as fixtures
+
+bigquery, warehouse = fixtures.bigquery, fixtures.warehouse
+
+
+def transaction(*statements):
+    return ";".join(["BEGIN TRANSACTION", *statements, "COMMIT TRANSACTION"])
+
+
+@pytest.mark.parametrize("statement", ["ASSERT TRUE AS 'x'", "CREATE OR REPLACE TEMP TABLE a AS SELECT 1 AS n"])
+def test_a_transaction_takes_unlisted_statements_only_when_lenient(bigquery, warehouse, statement):
+    with pytest.raises(AssertionError, match="not supported in a transaction"):
+        warehouse.sql(transaction(statement))
+    bigquery.control(lenient=True)
+    warehouse.sql(transaction(statement))
+    bigquery.control(lenient=False)
+
+
+@pytest.mark.parametrize("before, other, cancelled, rows", [
+    ("COMMIT", "DELETE FROM {} WHERE n = 2", "other", [2, 2, 10]),
+    ("UPDATE", "DELETE FROM {} WHERE n = 2", "held", [1]),
+    ("UPDATE", "INSERT INTO {} (n) VALUES (3)", None, [2, 2, 3, 10])])
+def test_transactions_read_a_snapshot_and_only_one_may_change_a_tables_rows(bigquery, warehouse, before, other, cancelled, rows):
+    warehouse.sql("CREATE TABLE {} (n INT64); INSERT INTO {} (n) VALUES (1), (2)")
+    bigquery.control(hold={"held": {"script": "UPDATE", "before": before}})
+    with ThreadPoolExecutor() as pool:
+        jobs = {"held": pool.submit(warehouse.sql, transaction("UPDATE {} SET n = 10 WHERE n = 1", "INSERT INTO {} (n) SELECT COUNT(*) FROM {}"))}
+        eventually(lambda: bigquery.is_holding("held"))
+        jobs["other"] = pool.submit(warehouse.sql, transaction(other))
+        jobs["other"].exception()
+        bigquery.control(release="held")
+    assert [name for name, job in jobs.items() if job.exception()] == ([cancelled] if cancelled else [])
+    assert not cancelled or "concurrent update" in str(jobs[cancelled].exception())
+    assert sorted(n for n, in warehouse.rows("t", "n")) == rows
