@@ -110,6 +110,20 @@ static gboolean reject(const Writing *writing, guint row, const char *reason, co
     return reject_row(writing->writer, writing->batch, row, details, error);
 }
 
+/* The server checks the encoding before it splits a line into columns, so it cannot name the one at fault. */
+static gboolean reject_refused(const Writing *writing, guint row, const GError *refusal, GError **error)
+{
+    const Batch *batch = writing->batch;
+    g_autoptr(GString) details = g_string_new(pg_error_details(writing->writer->pg));
+    FOR_EACH(const Column, column, batch->encoding == ENCODING_TEXT ? batch->schema->columns : NULL) {
+        Cell cell = batch_row(batch, row)[column_index];
+        if (column->type != TYPE_BYTES &&
+            !g_utf8_validate_len(batch_value(batch, cell), MAX(cell.length, 0), NULL))
+            g_string_append_printf(details, "; its column %s holds a NUL or is not UTF-8", column->name);
+    }
+    return reject(writing, row, refusal->message, details->str, error);
+}
+
 /* The window narrows on a refusal until it holds the one row at fault, and widens again after it. */
 static gboolean write_rows(Writing *writing, const guint *rows, guint count, GError **error)
 {
@@ -126,8 +140,7 @@ static gboolean write_rows(Writing *writing, const guint *rows, guint count, GEr
         } else if (refusal && window > 1) {
             window /= 2;
         } else {
-            if (refusal &&
-                !reject(writing, rows[done], refusal->message, pg_error_details(writing->writer->pg), error))
+            if (refusal && !reject_refused(writing, rows[done], refusal, error))
                 return FALSE;
             done += window;
             window *= refusal ? 1 : 2;

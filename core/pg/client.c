@@ -140,6 +140,10 @@ static gboolean fail_statement(Pg *pg, const PGresult *result, GError **error)
     const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+    /* For a value that COPY refuses, only the context names the column. */
+    const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT);
+    g_autofree char *placed = detail && context ? g_strjoin(": ", detail, context, NULL) : g_strdup(context);
+    detail = placed ? placed : detail;
     if (!state || !message)
         return pg_fail(pg, error);
     g_free(pg->error_state);
