@@ -1,17 +1,25 @@
 #include "connectors/mysql/address.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "core/redact.h"
 
 enum { DEFAULT_PORT = 3306 };
 
-static const char *const TLS_MODES[] = {
-    [TLS_DISABLED] = "disabled",
-    [TLS_PREFERRED] = "preferred",
-    [TLS_REQUIRED] = "required",
-    [TLS_VERIFY_IDENTITY] = "verify_identity",
+#define UNKNOWN_OPTION "the address takes only ssl-mode, ssl-ca, ssl-cert and ssl-key after its ?"
+
+/* MySQL's names, and those that PostgreSQL's and MariaDB's drivers have for the same things. */
+static const struct {
+    const char *name;
+    TlsMode mode;
+} TLS_MODES[] = {
+    {"disabled", TLS_DISABLED},           {"disable", TLS_DISABLED},
+    {"preferred", TLS_PREFERRED},         {"prefer", TLS_PREFERRED},
+    {"required", TLS_REQUIRED},           {"require", TLS_REQUIRED},
+    {"verify_ca", TLS_VERIFY_CA},         {"verify_identity", TLS_VERIFY_IDENTITY},
+    {"verify_full", TLS_VERIFY_IDENTITY},
 };
 
 /* An unescaped @, /, ? or # in a password moves the rest of it into a later part. */
@@ -22,42 +30,91 @@ static gboolean is_well_formed(GUri *uri)
            *host && !strchr(host, '@') && !strchr(g_uri_get_path(uri), '@') && !g_uri_get_fragment(uri);
 }
 
+/* Drivers differ in case and in what goes between words: ssl-mode, ssl_mode and sslMode are one name. */
+static gboolean spells(const char *typed, const char *name)
+{
+    for (;; typed++, name++) {
+        typed += strspn(typed, "-_ ");
+        name += strspn(name, "-_");
+        if (g_ascii_tolower(*typed) != *name)
+            return FALSE;
+        if (!*name)
+            return TRUE;
+    }
+}
+
+static gboolean find_tls_mode(const char *typed, TlsMode *mode)
+{
+    for (guint i = 0; i < G_N_ELEMENTS(TLS_MODES); i++)
+        if (spells(typed, TLS_MODES[i].name)) {
+            *mode = TLS_MODES[i].mode;
+            return TRUE;
+        }
+    return FALSE;
+}
+
 static gboolean read_tls_mode(MariaAddress *address, const char *mode, GError **error)
 {
-    if (!mode) {
-        address->tls = address->ca_path ? TLS_VERIFY_IDENTITY : TLS_PREFERRED;
-        return TRUE;
-    }
-    while (address->tls < G_N_ELEMENTS(TLS_MODES) && g_ascii_strcasecmp(mode, TLS_MODES[address->tls]) != 0)
-        address->tls++;
-    if (address->tls == G_N_ELEMENTS(TLS_MODES))
+    address->tls = address->ca_path ? TLS_VERIFY_IDENTITY : TLS_PREFERRED;
+    if (mode && !find_tls_mode(mode, &address->tls))
         return fail_as(error, ERROR_INVALID,
-                       "ssl-mode must be disabled, preferred, required or verify_identity");
-    if (address->ca_path && address->tls != TLS_VERIFY_IDENTITY)
-        return fail_as(error, ERROR_INVALID, "ssl-ca is used only by ssl-mode=verify_identity");
+                       "ssl-mode must be disabled, preferred, required, verify_ca or verify_identity");
+    if (address->ca_path && address->tls < TLS_VERIFY_CA)
+        return fail_as(error, ERROR_INVALID, "ssl-ca is used only by ssl-mode=verify_ca or verify_identity");
+    /* Anyone can get a certificate for some name from one of the system's authorities. */
+    if (!address->ca_path && address->tls == TLS_VERIFY_CA)
+        return fail_as(error, ERROR_INVALID,
+                       "ssl-mode=verify_ca needs ssl-ca=PATH, the certificate of the server's authority");
     return TRUE;
 }
 
-static char *take_option(GHashTable *options, const char *name)
+/* Takes `value`. */
+static gboolean set_option(MariaAddress *address, char **mode, const char *typed, char *value, GError **error)
 {
-    char *value = g_strdup(g_hash_table_lookup(options, name));
-    g_hash_table_remove(options, name);
-    return value;
+    g_autofree char *taken = value;
+    const struct {
+        const char *name;
+        char **place;
+    } options[] = {{"ssl-mode", mode},
+                   {"ssl-ca", &address->ca_path},
+                   {"ssl-cert", &address->certificate_path},
+                   {"ssl-key", &address->key_path}};
+    for (guint i = 0; i < G_N_ELEMENTS(options); i++) {
+        char **place = options[i].place;
+        if (!spells(typed, options[i].name))
+            continue;
+        if (*place)
+            return g_str_equal(*place, value) ||
+                   fail_as(error, ERROR_INVALID, "the address gives %s twice; keep one", options[i].name);
+        *place = g_steal_pointer(&taken);
+        return TRUE;
+    }
+    return fail_as(error, ERROR_INVALID, UNKNOWN_OPTION);
+}
+
+static gboolean check_readable(const char *option, const char *path, GError **error)
+{
+    return !path || access(path, R_OK) == 0 ||
+           fail_as(error, ERROR_INVALID, "%s names no file that the controller can read", option);
 }
 
 static gboolean read_options(MariaAddress *address, const char *query, GError **error)
 {
-    g_autoptr(GHashTable) options = g_uri_parse_params(query ? query : "", -1, "&", G_URI_PARAMS_NONE, NULL);
-    if (options) {
-        g_autofree char *mode = take_option(options, "ssl-mode");
-        address->ca_path = take_option(options, "ssl-ca");
-        address->certificate_path = take_option(options, "ssl-cert");
-        address->key_path = take_option(options, "ssl-key");
-        if (g_hash_table_size(options) == 0)
-            return read_tls_mode(address, mode, error);
+    g_autofree char *mode = NULL;
+    g_autoptr(GError) malformed = NULL;
+    GUriParamsIter options;
+    g_uri_params_iter_init(&options, query ? query : "", -1, "&", G_URI_PARAMS_NONE);
+    for (char *name, *value; g_uri_params_iter_next(&options, &name, &value, &malformed);) {
+        gboolean ok = set_option(address, &mode, name, value, error);
+        g_free(name);
+        if (!ok)
+            return FALSE;
     }
-    return fail_as(error, ERROR_INVALID,
-                   "the address takes only ssl-mode, ssl-ca, ssl-cert and ssl-key after its ?");
+    if (malformed)
+        return fail_as(error, ERROR_INVALID, UNKNOWN_OPTION);
+    return read_tls_mode(address, mode, error) && check_readable("ssl-ca", address->ca_path, error) &&
+           check_readable("ssl-cert", address->certificate_path, error) &&
+           check_readable("ssl-key", address->key_path, error);
 }
 
 MariaAddress *maria_address_parse(const char *url, GError **error)

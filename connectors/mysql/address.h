@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-typedef enum { TLS_DISABLED, TLS_PREFERRED, TLS_REQUIRED, TLS_VERIFY_IDENTITY } TlsMode;
+typedef enum { TLS_DISABLED, TLS_PREFERRED, TLS_REQUIRED, TLS_VERIFY_CA, TLS_VERIFY_IDENTITY } TlsMode;
 
 /* Only `database` and the three paths may be NULL. */
 typedef struct {

@@ -65,9 +65,8 @@ static char *current_database(Maria *db, GError **error)
     return g_strdup(name);
 }
 
-void maria_append_from(GString *sql, const Entity *entity)
+void maria_append_table(GString *sql, const Entity *entity)
 {
-    g_string_append(sql, " FROM ");
     maria_append_name(sql, entity->schema_name);
     g_string_append_c(sql, '.');
     maria_append_name(sql, entity->table_name);
@@ -82,7 +81,7 @@ static gboolean load_columns(Maria *db, Entity *entity, const json_t *listed, GE
         g_string_append(sql, column_index ? ", " : "");
         maria_append_name(sql, json_text(column, "name"));
     }
-    maria_append_from(sql, entity);
+    maria_append_table(g_string_append(sql, " FROM "), entity);
     g_autoptr(MariaStatement) statement = maria_prepare(db, sql->str, error);
     if (statement)
         maria_describe_result(statement, entity->columns);
@@ -113,7 +112,7 @@ static void key_part_free(gpointer data)
     g_free(part);
 }
 
-static void set_key(MariaTable *table, const json_t *index, const json_t *columns)
+static void set_key(MariaTable *table, const json_t *index)
 {
     Entity *entity = table->entity;
     entity->key = g_new0(char *, json_array_size(index) + 1);
@@ -124,7 +123,7 @@ static void set_key(MariaTable *table, const json_t *index, const json_t *column
         /* A hash's columns can be longer than the part of a value that the server sorts by. */
         if (says(row, "method", "HASH"))
             continue;
-        const json_t *column = json_array_get(columns, schema_index(entity->columns, name));
+        const json_t *column = json_object_get(table->declared, name);
         MariaKeyPart *part = g_new(MariaKeyPart, 1);
         *part = (MariaKeyPart){g_strdup(name), g_strdup(json_text(column, "type")),
                                g_strdup(json_text(column, "charset")),
@@ -147,13 +146,14 @@ static void read_indexes(MariaTable *table, const json_t *listing)
     json_t *index;
     json_object_foreach(indexes, name, index)
         if (!table->entity->key && can_be_key(index, columns))
-            set_key(table, index, json_object_get(listing, "columns"));
+            set_key(table, index);
 }
 
 static MariaTable *table_new(const char *database, const char *name)
 {
     g_autofree char *qualified = g_strconcat(database, ".", name, NULL);
     MariaTable *table = g_new(MariaTable, 1);
+    table->declared = json_object();
     table->key_order = g_ptr_array_new_with_free_func(key_part_free);
     table->entity = entity_new(qualified);
     table->entity->schema_name = g_strdup(database);
@@ -167,6 +167,8 @@ static gboolean fill_table(Maria *db, MariaTable *table, const json_t *listing, 
 {
     if (!load_columns(db, table->entity, json_object_get(listing, "columns"), error))
         return FALSE;
+    FOR_EACH_JSON(column, json_object_get(listing, "columns"))
+        json_object_set(table->declared, json_text(column, "name"), column);
     read_indexes(table, listing);
     const char *estimate = json_text(json_array_get(json_object_get(listing, "tables"), 0), "estimate");
     if (estimate)
@@ -177,6 +179,7 @@ static gboolean fill_table(Maria *db, MariaTable *table, const json_t *listing, 
 void maria_table_free(MariaTable *table)
 {
     g_clear_pointer(&table->entity, entity_free);
+    json_decref(table->declared);
     g_ptr_array_unref(table->key_order);
     g_free(table);
 }

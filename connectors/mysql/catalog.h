@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     Entity *entity;
+    json_t *declared;     /* for maria_select_list_new() */
     GPtrArray *key_order; /* of MariaKeyPart; empty if there is no key, or its index is a hash */
 } MariaTable;
 
@@ -23,5 +24,5 @@ MariaTable *maria_describe_table(Maria *db, const char *name, GError **error);
 void maria_table_free(MariaTable *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MariaTable, maria_table_free)
 
-/* Appends " FROM `database`.`table`". */
-void maria_append_from(GString *sql, const Entity *entity);
+/* Appends "`database`.`table`". */
+void maria_append_table(GString *sql, const Entity *entity);

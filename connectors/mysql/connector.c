@@ -12,6 +12,7 @@ typedef struct {
 static const Setting SETTINGS[] = {
     {"url", "mysql://USER:PASSWORD@HOST:PORT/DATABASE, with ?ssl-mode=verify_identity for checked TLS",
      .required = TRUE, .secret = TRUE},
+    {"read_only", "true says that no flow may write to this connection, as none can", .required = FALSE},
     {0},
 };
 
@@ -31,6 +32,12 @@ static void close_source(Source *source)
 {
     maria_close(session_of(source));
     g_free(source);
+}
+
+/* MariaDB lets a user whose password has expired log in and SET, and nothing more. */
+static gboolean check(Source *source, GError **error)
+{
+    return maria_run(session_of(source), "DO 1", error);
 }
 
 static Catalog *discover(Source *source, GError **error)
@@ -62,6 +69,7 @@ const Connector mysql_connector = {
     .takes_queries = TRUE,
     .open = open_source,
     .close = close_source,
+    .check = check,
     .discover = discover,
     .describe = describe,
     .read = read_entity,

@@ -9,21 +9,14 @@ static gboolean sorts_by_number(const MariaKeyPart *part)
     return g_str_has_prefix(part->declared_type, "enum(") || g_str_has_prefix(part->declared_type, "set(");
 }
 
-static void append_cast(GString *sql, const char *name, const char *type)
-{
-    g_string_append(sql, "CAST(");
-    maria_append_name(sql, name);
-    g_string_append_printf(sql, " AS %s)", type);
-}
-
 void key_order_append_columns(GString *sql, const GPtrArray *parts)
 {
     FOR_EACH(const MariaKeyPart, part, parts) {
         g_string_append(sql, ", ");
-        if (sorts_by_number(part))
-            append_cast(sql, part->name, "UNSIGNED");
+        if (sorts_by_number(part) || g_str_has_prefix(part->declared_type, "bit"))
+            maria_append_cast(sql, part->name, "UNSIGNED");
         else if (part->collation) /* not every character survives the way to UTF-8 and back */
-            append_cast(sql, part->name, "BINARY");
+            maria_append_cast(sql, part->name, "BINARY");
         else
             maria_append_name(sql, part->name);
     }
@@ -63,7 +56,7 @@ static void append_comparison(GString *sql, GArray *parameters, const MariaKeyPa
                               const char *comparison, const json_t *encoded)
 {
     if (sorts_by_number(part)) {
-        append_cast(sql, part->name, "UNSIGNED");
+        maria_append_cast(sql, part->name, "UNSIGNED");
         g_string_append_printf(sql, " %s ?", comparison);
         type = TYPE_DECIMAL;
     } else if (part->collation) {

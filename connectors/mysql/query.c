@@ -5,25 +5,29 @@
 #include "core/error.h"
 
 /* A table that is gone makes the query wrong; it does not mean that the entity is gone. */
-static MariaStatement *prepare(Maria *db, const char *sql, GError **error)
+static gboolean fail_query(GError **error, GError **cause)
 {
-    g_autoptr(GError) cause = NULL;
-    MariaStatement *statement = maria_prepare(db, sql, &cause);
-    if (cause)
-        fail_as(error, error_is(cause, ERROR_NOT_FOUND) ? ERROR_INVALID : cause->code, "%s", cause->message);
-    return statement;
+    if (error_is(*cause, ERROR_NOT_FOUND))
+        (*cause)->code = ERROR_INVALID;
+    return fail_with(error, cause);
 }
 
 /* As a subquery, which is how it is read: the server then renames and retypes some columns. */
-Entity *maria_describe_query(Maria *db, const char *name, const Query *query, GError **error)
+static char *sql_to_describe(const Query *query, GError **error)
 {
     g_autoptr(SqlStatement) inner = sql_query_to_describe(query, SQL_MYSQL, error);
-    if (!inner)
+    return inner ? g_strdup_printf("SELECT * FROM (%s) AS weir_query", inner->text->str) : NULL;
+}
+
+Entity *maria_describe_query(Maria *db, const char *name, const Query *query, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *sql = sql_to_describe(query, &cause);
+    g_autoptr(MariaStatement) statement = sql ? maria_prepare(db, sql, &cause) : NULL;
+    if (!statement) {
+        fail_query(error, &cause);
         return NULL;
-    g_autofree char *sql = g_strdup_printf("SELECT * FROM (%s) AS weir_query", inner->text->str);
-    g_autoptr(MariaStatement) statement = prepare(db, sql, error);
-    if (!statement)
-        return NULL;
+    }
     Entity *entity = sql_query_entity_new(name);
     maria_describe_result(statement, entity->columns);
     return entity;
@@ -32,6 +36,7 @@ Entity *maria_describe_query(Maria *db, const char *name, const Query *query, GE
 typedef struct {
     Maria *db;
     const ReadRequest *request;
+    const MariaSelectList *list;
 } QueryRead;
 
 static gboolean run(gpointer context, const SqlStatement *sql, BatchSink sink, GError **error)
@@ -42,12 +47,18 @@ static gboolean run(gpointer context, const SqlStatement *sql, BatchSink sink, G
         SqlValue value = g_array_index(sql->values, SqlValue, i);
         maria_parameters_add(parameters, value.type, value.text, -1);
     }
-    g_autoptr(MariaStatement) statement = prepare(read->db, sql->text->str, error);
-    return statement && maria_execute(statement, parameters, error) &&
-           maria_send_rows(statement, read->request, NULL, sink, read->db->host, error);
+    MariaSelect select = {sql->text->str, parameters, read->list, NULL};
+    return maria_send_rows(read->db, &select, read->request, sink, error);
 }
 
 gboolean maria_read_query(Maria *db, const ReadRequest *request, GError **error)
 {
-    return sql_query_read(&(SqlRunner){SQL_MYSQL, run, &(QueryRead){db, request}}, request, error);
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *sql = sql_to_describe(request->query, &cause);
+    g_autoptr(json_t) declared = sql ? maria_declared_columns(db, sql, &cause) : NULL;
+    if (!declared)
+        return fail_query(error, &cause);
+    g_autoptr(MariaSelectList) list = maria_select_list_new(request->columns, declared);
+    SqlRunner runner = {SQL_MYSQL, run, &(QueryRead){db, request, list}};
+    return sql_query_read_selecting(&runner, list->sql->str, request, &cause) || fail_query(error, &cause);
 }

@@ -1,6 +1,18 @@
 #include "connectors/mysql/send.h"
 
+#include <mysqld_error.h>
+
 #include "connectors/mysql/key_order.h"
+#include "connectors/mysql/sort_buffer.h"
+#include "core/error.h"
+
+typedef struct {
+    Maria *db;
+    const MariaSelect *select;
+    const ReadRequest *request;
+    BatchSink sink;
+    gboolean has_sent;
+} Sender;
 
 static void free_text(gpointer text)
 {
@@ -8,37 +20,66 @@ static void free_text(gpointer text)
 }
 
 /* Every row's key is copied, since a row is known to be the last only once it can no longer be read. */
-static gboolean fill_batch(MariaStatement *statement, Batch *batch, guint most_rows,
+static gboolean fill_batch(const Sender *sender, MariaStatement *statement, Batch *batch,
                            const GPtrArray *last_key, gboolean *more, GError **error)
 {
-    while (!batch_is_full(batch, most_rows)) {
+    const MariaSelectList *list = sender->select->list;
+    guint first_of_key = schema_width(batch->schema) + list->tallied->len;
+    while (!batch_is_full(batch, sender->request->batch_rows)) {
         if (!maria_next_row(statement, more, error))
             return FALSE;
         if (!*more)
             break;
-        if (!maria_store_row(statement, batch, error))
-            return FALSE;
+        maria_store_selected(list, statement, batch);
         for (guint i = 0; i < last_key->len; i++)
-            maria_get_value(statement, schema_width(batch->schema) + i, last_key->pdata[i]);
+            maria_get_value(statement, first_of_key + i, last_key->pdata[i]);
     }
     return TRUE;
 }
 
-gboolean maria_send_rows(MariaStatement *statement, const ReadRequest *request, const GPtrArray *key_order,
-                         BatchSink sink, const Host *host, GError **error)
+static gboolean try_sending(Sender *sender, GError **error)
 {
+    const MariaSelect *select = sender->select;
+    g_autoptr(MariaStatement) statement = maria_prepare(sender->db, select->sql, error);
+    if (!statement || !maria_execute(statement, select->parameters, error))
+        return FALSE;
     g_autoptr(GPtrArray) last_key = g_ptr_array_new_with_free_func(free_text);
-    while (key_order && last_key->len < key_order->len)
+    while (select->key_order && last_key->len < select->key_order->len)
         g_ptr_array_add(last_key, g_string_new(NULL));
+    gboolean may_call_functions = last_key->len == 0; /* only a table has a key order */
     for (gboolean more = TRUE; more;) {
-        g_autoptr(Batch) batch = batch_new(request->columns, ENCODING_TEXT);
-        if (!host_check(host, error) ||
-            !fill_batch(statement, batch, request->batch_rows, last_key, &more, error))
+        g_autoptr(Batch) batch = batch_new(sender->request->columns, ENCODING_TEXT);
+        if (!host_check(sender->db->host, error) ||
+            !fill_batch(sender, statement, batch, last_key, &more, error))
             return FALSE;
+        if (!more && may_call_functions && !maria_check_nothing_dropped(statement, error))
+            return FALSE;
+        if (batch->rows == 0)
+            break;
         if (last_key->len)
-            batch->position = key_order_position(key_order, last_key);
-        if (batch->rows && !sink.emit(sink.context, g_steal_pointer(&batch), error))
+            batch->position = key_order_position(select->key_order, last_key);
+        sender->has_sent = TRUE;
+        if (!sender->sink.emit(sender->sink.context, g_steal_pointer(&batch), error))
             return FALSE;
     }
     return TRUE;
+}
+
+/* Most sorts end before the first row comes, and can simply be run again. One in a subquery need not. */
+gboolean maria_send_rows(Maria *db, const MariaSelect *select, const ReadRequest *request, BatchSink sink,
+                         GError **error)
+{
+    const char *subject = request->query ? request->query->sql : request->entity->name;
+    Sender sender = {db, select, request, sink, FALSE};
+    while (maria_fit_sort_buffer(db, subject, error)) {
+        g_autoptr(GError) cause = NULL;
+        db->last_error = 0;
+        if (try_sending(&sender, &cause))
+            return TRUE;
+        if (db->last_error != ER_OUT_OF_SORTMEMORY || !maria_grow_sort_buffer(subject))
+            return fail_with(error, &cause);
+        if (sender.has_sent)
+            return fail_as(error, ERROR_LOST_PLACE, "the server needs a larger sort buffer for its rows");
+    }
+    return FALSE;
 }

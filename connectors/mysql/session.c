@@ -15,6 +15,8 @@ enum {
     STATEMENT_PATIENCE = 3600, /* a sort or a view may work for long before its first row */
 };
 
+#define LEAST_SORT_BUFFER MARIA_SORT_BUFFER_AT_LEAST(G_STRINGIFY(MARIA_LEAST_SORT_MEGABYTES))
+
 static const char SESSION_SETTINGS[] =
     "SET NAMES utf8mb4, time_zone = '+00:00',"
     /* Other modes pad values, or change how dates compare and strings are quoted. Users' queries may count on
@@ -24,7 +26,7 @@ static const char SESSION_SETTINGS[] =
     "  IF(FIND_IN_SET('PIPES_AS_CONCAT', @@sql_mode), 'PIPES_AS_CONCAT', NULL)),"
     /* Limits that would cut a result, a value or the order of long keys short with no error. */
     " sql_select_limit = 18446744073709551615, group_concat_max_len = 1073741824,"
-    " max_sort_length = 16384, sort_buffer_size = GREATEST(@@sort_buffer_size, 2097152),"
+    " max_sort_length = 16384, " LEAST_SORT_BUFFER ","
     /* A read goes at the destination's pace. Each of the two comments is run by only one kind of server. */
     " net_write_timeout = 86400, wait_timeout = 86400"
     " /*M!100101 , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */";
@@ -63,15 +65,18 @@ static int wait_for_server(my_socket fd, my_bool is_read, G_GNUC_UNUSED int time
            host_wait_fd(db->host, fd, is_read ? POLLIN : POLLOUT, db->patience, &db->interruption);
 }
 
-gboolean maria_fail(const Maria *db, MYSQL_STMT *statement, GError **error)
+gboolean maria_fail(Maria *db, MYSQL_STMT *statement, GError **error)
 {
     if (db->interruption)
         return fail_as(error, db->interruption->code, "%s", db->interruption->message);
     /* An error that comes in place of a row is noted only on the session. */
-    if (statement && mysql_stmt_errno(statement))
-        return maria_report(mysql_stmt_errno(statement), mysql_stmt_sqlstate(statement),
-                            mysql_stmt_error(statement), error);
-    return maria_report(mysql_errno(db->mysql), mysql_sqlstate(db->mysql), mysql_error(db->mysql), error);
+    if (statement && mysql_stmt_errno(statement)) {
+        db->last_error = mysql_stmt_errno(statement);
+        return maria_report(db->last_error, mysql_stmt_sqlstate(statement), mysql_stmt_error(statement),
+                            error);
+    }
+    db->last_error = mysql_errno(db->mysql);
+    return maria_report(db->last_error, mysql_sqlstate(db->mysql), mysql_error(db->mysql), error);
 }
 
 void maria_hang_up(Maria *db)
@@ -79,18 +84,44 @@ void maria_hang_up(Maria *db)
     shutdown(mysql_get_socket(db->mysql), SHUT_RDWR);
 }
 
+#if MARIADB_PACKAGE_VERSION_ID >= 30402
+/* From 3.4.2 the library checks the name unless it is given a check of its own. OpenSSL has judged the chain
+ * by now; with another TLS library nothing has, and the certificate is refused. */
+static int chain_is_refused(G_GNUC_UNUSED void *tls, G_GNUC_UNUSED guint checks)
+{
+    const char *library = "";
+    mariadb_get_infov(entered->mysql, MARIADB_TLS_LIBRARY, &library);
+    return !g_str_has_prefix(library, "OpenSSL") || entered->mysql->net.tls_verify_status != 0;
+}
+#endif
+
+/* The library checks both the authority and the host's name, or is meant to check nothing. Given only an
+ * authority it checks that, but would log in to a server that offers no TLS at all. An empty fingerprint is
+ * never compared, and makes it insist on TLS. */
+static void check_authority_alone(MYSQL *mysql)
+{
+    mysql_optionsv(mysql, MARIADB_OPT_TLS_PEER_FP, "");
+#if MARIADB_PACKAGE_VERSION_ID >= 30402
+    mysql_optionsv(mysql, MARIADB_OPT_TLS_VERIFICATION_CALLBACK, chain_is_refused);
+#endif
+}
+
 static void set_options(MYSQL *mysql, const MariaAddress *address)
 {
-    gboolean verified = address->tls == TLS_VERIFY_IDENTITY;
+    gboolean verified = address->tls >= TLS_VERIFY_CA;
     mysql_optionsv(mysql, MARIADB_OPT_IO_WAIT, wait_for_server);
     /* Otherwise "localhost" means whichever server owns this machine's default socket file. */
     mysql_optionsv(mysql, MYSQL_OPT_PROTOCOL, &(guint){MYSQL_PROTOCOL_TCP});
     mysql_optionsv(mysql, MYSQL_OPT_LOCAL_INFILE, &(guint){0});
+    /* The most that the protocol can state. A row that is too large has to be received to be passed over. */
+    mysql_optionsv(mysql, MYSQL_OPT_MAX_ALLOWED_PACKET, &(size_t){G_MAXUINT32});
     mysql_optionsv(mysql, MYSQL_SET_CHARSET_NAME, "utf8mb4");
     mysql_optionsv(mysql, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "weir");
     mysql_optionsv(mysql, MARIADB_OPT_RESTRICTED_AUTH,
                    verified ? SAFE_LOGINS ",mysql_clear_password" : SAFE_LOGINS);
-    mysql_optionsv(mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){verified});
+    mysql_optionsv(mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){address->tls == TLS_VERIFY_IDENTITY});
+    if (address->tls == TLS_VERIFY_CA)
+        check_authority_alone(mysql);
     if (address->tls != TLS_DISABLED)
         mysql_ssl_set(mysql, address->key_path, address->certificate_path, address->ca_path, NULL, NULL);
 }
@@ -140,6 +171,21 @@ gboolean maria_run(Maria *db, const char *sql, GError **error)
     return !mysql_query(db->mysql, sql) || maria_fail(db, NULL, error);
 }
 
+/* The server has to be asked: the library's own count is from before a prepared statement's rows. */
+gboolean maria_count_warnings(Maria *db, guint number, guint *count, GError **error)
+{
+    *count = 0;
+    if (!maria_run(db, "SHOW WARNINGS", error))
+        return FALSE;
+    MYSQL_RES *warnings = mysql_store_result(db->mysql);
+    if (!warnings)
+        return maria_fail(db, NULL, error);
+    for (MYSQL_ROW row; mysql_num_fields(warnings) > 1 && (row = mysql_fetch_row(warnings));)
+        *count += row[1] && g_ascii_strtoull(row[1], NULL, 10) == number;
+    mysql_free_result(warnings);
+    return TRUE;
+}
+
 gboolean maria_begin_snapshot(Maria *db, GError **error)
 {
     return maria_run(db, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY", error);
@@ -153,4 +199,11 @@ gboolean maria_end_snapshot(Maria *db, GError **error)
 void maria_append_name(GString *sql, const char *name)
 {
     sql_statement_append_name(&(SqlStatement){.dialect = SQL_MYSQL, .text = sql}, name);
+}
+
+void maria_append_cast(GString *sql, const char *name, const char *type)
+{
+    g_string_append(sql, "CAST(");
+    maria_append_name(sql, name);
+    g_string_append_printf(sql, " AS %s)", type);
 }

@@ -6,11 +6,18 @@
 
 #include "core/host.h"
 
+/* An assignment for SET. Without the cast, MySQL makes a decimal of the two, and refuses it. */
+#define MARIA_SORT_BUFFER_AT_LEAST(megabytes)                                                                \
+    "sort_buffer_size = CAST(GREATEST(@@global.sort_buffer_size, " megabytes " << 20) AS UNSIGNED)"
+#define MARIA_LEAST_SORT_MEGABYTES 2
+
 typedef struct {
     MYSQL *mysql;
     const Host *host;
     guint patience;       /* seconds of silence to put up with */
     GError *interruption; /* why a wait was given up, after which the session is dead */
+    guint last_error;     /* the number of the latest error, or 0 */
+    guint sort_megabytes; /* for sort_buffer.c; 0 while the buffer is as the session began */
 } Maria;
 
 /* `database`, unless NULL, replaces the one in the URL. */
@@ -23,13 +30,16 @@ gboolean maria_run(Maria *db, const char *sql, GError **error);
 /* Until maria_end_snapshot(), every statement sees the source as it is now. */
 gboolean maria_begin_snapshot(Maria *db, GError **error);
 gboolean maria_end_snapshot(Maria *db, GError **error);
+/* How many warnings of that number the statement that has just ended left. */
+gboolean maria_count_warnings(Maria *db, guint number, guint *count, GError **error);
 /* Cuts the connection, so that nothing waits for the server again. */
 void maria_hang_up(Maria *db);
 /* Sets *error for a call that failed, and returns FALSE. `statement` is the call's, or NULL. */
-gboolean maria_fail(const Maria *db, MYSQL_STMT *statement, GError **error);
+gboolean maria_fail(Maria *db, MYSQL_STMT *statement, GError **error);
 
 /* Comes before each call of libmariadb that may wait, which then has a deadline and can be cancelled. */
 void maria_enter(Maria *db);
 
 /* Appends `name` in backticks. */
 void maria_append_name(GString *sql, const char *name);
+void maria_append_cast(GString *sql, const char *name, const char *type);

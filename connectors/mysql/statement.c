@@ -1,9 +1,12 @@
 #include "connectors/mysql/statement.h"
 
+#include <mysqld_error.h>
 #include <string.h>
 
 #include "connectors/mysql/types.h"
 #include "core/error.h"
+
+enum { KEPT_OF_LARGE_ROW = 16 << 10 };
 
 struct MariaStatement {
     Maria *db;
@@ -11,11 +14,16 @@ struct MariaStatement {
     MariaSlot *slots;
     guint width;
     gboolean rows_pending;
+    guint withheld; /* values that the server was seen to leave out */
 };
 
-static gboolean fail_statement(const MariaStatement *statement, GError **error)
+static gboolean fail_statement(MariaStatement *statement, GError **error)
 {
-    return maria_fail(statement->db, statement->handle, error);
+    maria_fail(statement->db, statement->handle, error);
+    /* The server's own error ends the result, and this one is worth another try in the same snapshot. */
+    if (statement->db->last_error == ER_OUT_OF_SORTMEMORY)
+        statement->rows_pending = FALSE;
+    return FALSE;
 }
 
 MariaStatement *maria_prepare(Maria *db, const char *sql, GError **error)
@@ -46,10 +54,30 @@ void maria_describe_result(const MariaStatement *statement, Schema *schema)
         maria_put_column(schema, &fields[i]);
 }
 
+/* While the server converts results to UTF-8, it gives that as the character set of all text. The character
+ * sets that the library does not know are newer collations of Unicode. */
+json_t *maria_declared_columns(Maria *db, const char *sql, GError **error)
+{
+    if (!maria_run(db, "SET character_set_results = NULL", error))
+        return NULL;
+    g_autoptr(MariaStatement) statement = maria_prepare(db, sql, error);
+    if (!statement || !maria_run(db, "SET character_set_results = utf8mb4", error))
+        return NULL;
+    json_t *declared = json_object();
+    const MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(statement->handle);
+    for (guint i = 0; i < mysql_stmt_field_count(statement->handle); i++) {
+        const MARIADB_CHARSET_INFO *charset = mariadb_get_charset_by_nr(fields[i].charsetnr);
+        json_object_set_new(declared, fields[i].name,
+                            json_pack("{ss* ss*}", "type", fields[i].type == MYSQL_TYPE_BIT ? "bit" : NULL,
+                                      "charset", charset ? charset->csname : NULL));
+    }
+    return declared;
+}
+
 static gboolean bind_slots(MariaStatement *statement, GError **error)
 {
     guint width = statement->width = mysql_stmt_field_count(statement->handle);
-    const MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(statement->handle);
+    MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(statement->handle);
     g_autofree MYSQL_BIND *bindings = g_new(MYSQL_BIND, width);
     statement->slots = g_new0(MariaSlot, width);
     for (guint i = 0; i < width; i++)
@@ -83,22 +111,70 @@ gboolean maria_next_row(MariaStatement *statement, gboolean *more, GError **erro
     return TRUE;
 }
 
-gboolean maria_store_row(const MariaStatement *statement, Batch *batch, GError **error)
+static gsize value_size(const MariaStatement *statement, guint column)
 {
+    const MariaSlot *slot = &statement->slots[column];
+    return slot->is_null ? 0 : slot->length;
+}
+
+static char *too_large_reason(const MariaStatement *statement, const Schema *schema)
+{
+    guint largest = 0;
+    for (guint i = 1; i < schema_width(schema); i++)
+        if (value_size(statement, i) > value_size(statement, largest))
+            largest = i;
+    return g_strdup_printf("it is larger than %d MiB, and is kept here without its long values;"
+                           " shorten or leave out the column %s",
+                           BATCH_MAX_ROW_BYTES >> 20, schema_column(schema, largest)->name);
+}
+
+/* MySQL sends no text for a JSON value that is larger than its max_allowed_packet, as may be on a replica. */
+static void note_withheld(MariaStatement *statement, Batch *batch, guint column)
+{
+    statement->withheld++;
+    batch_set_fault(batch, g_strdup_printf("its column %s is larger than the server's max_allowed_packet;"
+                                           " raise that setting",
+                                           schema_column(batch->schema, column)->name));
+}
+
+void maria_store_row(MariaStatement *statement, Batch *batch)
+{
+    guint width = schema_width(batch->schema);
+    gsize size = 0;
+    for (guint i = 0; i < width; i++)
+        size += value_size(statement, i);
+    gboolean too_large = size > BATCH_MAX_ROW_BYTES;
     Cell *cells = batch_add_row(batch, NULL);
-    gsize row_start = batch->bytes->len;
-    for (guint i = 0; i < schema_width(batch->schema); i++) {
+    for (guint i = 0; i < width; i++) {
         const MariaSlot *slot = &statement->slots[i];
-        if (slot->is_null)
+        if (slot->is_null || (too_large && slot->length > KEPT_OF_LARGE_ROW))
             continue;
+        if (slot->length == 0 && slot->field->type == MYSQL_TYPE_JSON)
+            note_withheld(statement, batch, i);
         gsize start = batch->bytes->len;
-        if (start - row_start + slot->length > BATCH_MAX_ROW_BYTES)
-            return fail_as(error, ERROR_INVALID, "a row is larger than %d MB; leave out the column %s",
-                           BATCH_MAX_ROW_BYTES >> 20, schema_column(batch->schema, i)->name);
         maria_slot_append(slot, statement->handle, i, batch->bytes);
         cells[i] = (Cell){start, (gint32)(batch->bytes->len - start)};
     }
-    return TRUE;
+    if (too_large)
+        batch_set_fault(batch, too_large_reason(statement, batch->schema));
+}
+
+/* A function whose result would pass max_allowed_packet gives NULL, and only a warning tells of it. */
+gboolean maria_check_nothing_dropped(const MariaStatement *statement, GError **error)
+{
+    guint dropped;
+    if (!maria_count_warnings(statement->db, ER_WARN_ALLOWED_PACKET_OVERFLOWED, &dropped, error))
+        return FALSE;
+    return dropped <= statement->withheld ||
+           fail_as(error, ERROR_INVALID,
+                   "the server gave NULL for a value that a function made larger than its"
+                   " max_allowed_packet; raise that setting, or select the value's parts");
+}
+
+gint64 maria_get_integer(const MariaStatement *statement, guint column)
+{
+    const MariaSlot *slot = &statement->slots[column];
+    return slot->is_null ? 0 : slot->integer;
 }
 
 gboolean maria_get_value(const MariaStatement *statement, guint column, GString *text)

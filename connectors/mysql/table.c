@@ -41,27 +41,38 @@ static void append_cursor_condition(GString *sql, GArray *parameters, const Read
     maria_parameters_add(parameters, type, request->since, -1);
 }
 
-static MariaStatement *start_select(Maria *db, const ReadRequest *request, const GPtrArray *order,
-                                    GError **error)
+static gboolean is_poll(const ReadRequest *request)
 {
-    g_autoptr(GArray) parameters = maria_parameters_new();
-    g_autoptr(GString) sql = g_string_new(schema_width(request->columns) ? "SELECT " : "SELECT 1");
-    FOR_EACH(const Column, column, request->columns->columns) {
-        g_string_append(sql, column_index ? ", " : "");
-        maria_append_name(sql, column->name);
-    }
-    key_order_append_columns(sql, order);
-    maria_append_from(sql, request->entity);
-    gboolean filtered = request->cursor && request->since;
-    if (filtered)
+    return request->cursor && request->since;
+}
+
+static gboolean append_from_where(GString *sql, GArray *parameters, const ReadRequest *request,
+                                  const GPtrArray *order, GError **error)
+{
+    maria_append_table(g_string_append(sql, " FROM "), request->entity);
+    if (is_poll(request))
         append_cursor_condition(g_string_append(sql, " WHERE "), parameters, request);
-    if (request->position &&
-        !key_order_append_after(g_string_append(sql, filtered ? " AND " : " WHERE "), parameters, order,
-                                request->entity->columns, request->position, error))
-        return NULL;
-    key_order_append_clause(sql, order);
-    g_autoptr(MariaStatement) statement = maria_prepare(db, sql->str, error);
-    return statement && maria_execute(statement, parameters, error) ? g_steal_pointer(&statement) : NULL;
+    return !request->position ||
+           key_order_append_after(g_string_append(sql, is_poll(request) ? " AND " : " WHERE "), parameters,
+                                  order, request->entity->columns, request->position, error);
+}
+
+/* A poll finds its rows by the cursor and sends them by key, so the server has to sort. Whole rows may not
+ * fit its sort buffer, so it is made to sort the keys alone and then look each row up:
+ *
+ *   SELECT STRAIGHT_JOIN id, doc FROM (SELECT id FROM t WHERE at >= ?) k JOIN t USING (id) ORDER BY id */
+static gboolean append_changed_rows(GString *sql, GArray *parameters, const ReadRequest *request,
+                                    const GPtrArray *order, GError **error)
+{
+    g_autoptr(GString) key = g_string_new(NULL);
+    FOR_EACH(const MariaKeyPart, part, order)
+        maria_append_name(list_next(key), part->name);
+    g_string_append_printf(sql, " FROM (SELECT %s", key->str);
+    if (!append_from_where(sql, parameters, request, order, error))
+        return FALSE;
+    maria_append_table(g_string_append(sql, ") AS weir_keys JOIN "), request->entity);
+    g_string_append_printf(sql, " AS weir_rows USING (%s)", key->str);
+    return TRUE;
 }
 
 gboolean maria_read_table(Maria *db, const ReadRequest *request, GError **error)
@@ -69,8 +80,18 @@ gboolean maria_read_table(Maria *db, const ReadRequest *request, GError **error)
     g_autoptr(MariaTable) table = maria_describe_table(db, request->entity->name, error);
     if (!table || !check_unchanged(request, table->entity, error))
         return FALSE;
+    GPtrArray *order = table->key_order;
     if (!can_read_in_key_order(request))
-        g_ptr_array_set_size(table->key_order, 0);
-    g_autoptr(MariaStatement) statement = start_select(db, request, table->key_order, error);
-    return statement && maria_send_rows(statement, request, table->key_order, request->sink, db->host, error);
+        g_ptr_array_set_size(order, 0);
+    gboolean sorts_keys = is_poll(request) && order->len > 0;
+    g_autoptr(MariaSelectList) list = maria_select_list_new(request->columns, table->declared);
+    g_autoptr(GArray) parameters = maria_parameters_new();
+    g_autoptr(GString) sql = g_string_new(sorts_keys ? "SELECT STRAIGHT_JOIN " : "SELECT ");
+    g_string_append(sql, list->sql->str);
+    key_order_append_columns(sql, order);
+    if (!(sorts_keys ? append_changed_rows : append_from_where)(sql, parameters, request, order, error))
+        return FALSE;
+    key_order_append_clause(sql, order);
+    return maria_send_rows(db, &(MariaSelect){sql->str, parameters, list, order}, request, request->sink,
+                           error);
 }

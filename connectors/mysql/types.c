@@ -38,6 +38,8 @@ static Column integer_column(gulong bits, gboolean is_signed)
 
 static Column column_for(const MYSQL_FIELD *field)
 {
+    if ((int)field->type == MARIA_TYPE_VECTOR)
+        return (Column){.type = TYPE_OTHER, .pg_type = g_strdup("real[]")};
     gboolean is_signed = !(field->flags & UNSIGNED_FLAG);
     switch (field->type) {
     case MYSQL_TYPE_TINY:

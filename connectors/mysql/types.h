@@ -5,4 +5,7 @@
 
 #include "core/schema/schema.h"
 
+/* MySQL 9's VECTOR, which the library has no name for. */
+enum { MARIA_TYPE_VECTOR = 242 };
+
 void maria_put_column(Schema *schema, const MYSQL_FIELD *field);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "connectors/mysql/types.h"
 #include "core/instant.h"
 
 enum { MOST_DECIMALS = 30 }; /* the server reports more for a type declared with none */
@@ -26,16 +27,17 @@ static enum enum_field_types form_to_fetch(const MYSQL_FIELD *field)
     case MYSQL_TYPE_DATETIME:
     case MYSQL_TYPE_TIMESTAMP:
         return field->type;
-    /* A BIT that is worked out, not read from a table, comes as digits and has this flag. */
-    case MYSQL_TYPE_BIT:
-        return field->flags & BINARY_FLAG ? MYSQL_TYPE_BLOB : MYSQL_TYPE_BIT;
     default:
         return MYSQL_TYPE_BLOB;
     }
 }
 
-MYSQL_BIND maria_slot_bind(MariaSlot *slot, const MYSQL_FIELD *field)
+MYSQL_BIND maria_slot_bind(MariaSlot *slot, MYSQL_FIELD *field)
 {
+    /* The library will not fetch a type that it does not know. On the wire, a vector is like a BLOB. */
+    slot->is_vector = (int)field->type == MARIA_TYPE_VECTOR;
+    if (slot->is_vector)
+        field->type = MYSQL_TYPE_BLOB;
     slot->field = field;
     slot->holds = form_to_fetch(field);
     return (MYSQL_BIND){
@@ -64,14 +66,6 @@ static void append_integer(GString *out, const MariaSlot *slot)
 {
     gboolean negative = slot->integer < 0 && !(slot->field->flags & UNSIGNED_FLAG);
     append_digits(out, negative ? '-' : 0, negative ? -(guint64)slot->integer : (guint64)slot->integer, 1);
-}
-
-static void append_bits(GString *out, const MariaSlot *slot)
-{
-    guint64 number = 0;
-    for (gulong i = 0; i < MIN(slot->length, sizeof number); i++)
-        number = number << 8 | (guchar)slot->bytes[i];
-    append_digits(out, 0, number, 1);
 }
 
 static void append_date(GString *out, const MYSQL_TIME *time)
@@ -103,15 +97,32 @@ static void append_bytes(GString *out, const MariaSlot *slot, MYSQL_STMT *statem
     mysql_stmt_fetch_column(statement, &whole, column, 0);
 }
 
+/* From little-endian floats to PostgreSQL's form of an array. Nine digits tell any two floats apart. */
+static void append_vector(GString *out, const MariaSlot *slot, MYSQL_STMT *statement, guint column)
+{
+    g_autoptr(GString) bytes = g_string_sized_new(slot->length);
+    append_bytes(bytes, slot, statement, column);
+    g_string_append_c(out, '{');
+    for (gsize at = 0; at + sizeof(float) <= bytes->len; at += sizeof(float)) {
+        union {
+            guint32 bits;
+            float number;
+        } entry;
+        char digits[G_ASCII_DTOSTR_BUF_SIZE];
+        memcpy(&entry, bytes->str + at, sizeof entry);
+        entry.bits = GUINT32_FROM_LE(entry.bits);
+        g_string_append(out, at ? "," : "");
+        g_string_append(out, g_ascii_formatd(digits, sizeof digits, "%.9g", entry.number));
+    }
+    g_string_append_c(out, '}');
+}
+
 void maria_slot_append(const MariaSlot *slot, MYSQL_STMT *statement, guint column, GString *out)
 {
     char real[G_ASCII_DTOSTR_BUF_SIZE];
     switch (slot->holds) {
     case MYSQL_TYPE_LONGLONG:
         append_integer(out, slot);
-        break;
-    case MYSQL_TYPE_BIT:
-        append_bits(out, slot);
         break;
     case MYSQL_TYPE_DOUBLE:
         g_string_append(out, g_ascii_dtostr(real, sizeof real, slot->real));
@@ -128,7 +139,7 @@ void maria_slot_append(const MariaSlot *slot, MYSQL_STMT *statement, guint colum
         append_clock(out, 'T', &slot->time);
         break;
     default:
-        append_bytes(out, slot, statement, column);
+        (slot->is_vector ? append_vector : append_bytes)(out, slot, statement, column);
     }
 }
 

@@ -18,9 +18,10 @@ typedef struct {
     enum enum_field_types holds;
     gulong length;
     my_bool is_null;
+    gboolean is_vector;
 } MariaSlot;
 
-MYSQL_BIND maria_slot_bind(MariaSlot *slot, const MYSQL_FIELD *field);
+MYSQL_BIND maria_slot_bind(MariaSlot *slot, MYSQL_FIELD *field);
 /* Appends the slot's value, which is not NULL, in ENCODING_TEXT. */
 void maria_slot_append(const MariaSlot *slot, MYSQL_STMT *statement, guint column, GString *out);
 

@@ -32,6 +32,7 @@ gboolean sql_query_entity_add(Entity *entity, const Column *column, GError **err
 /* Holds each batch back until the next shows whether a keyset value ends with it. */
 typedef struct {
     const SqlRunner *runner;
+    const char *select_list;
     const ReadRequest *request;
     int keyset; /* its index in the batches; -1 when the read cannot be resumed */
     Batch *held;
@@ -101,14 +102,13 @@ static void append_around(SqlStatement *statement, const char *before, const cha
     sql_statement_append(statement, test);
 }
 
-static gboolean build_select(SqlStatement *statement, const ReadRequest *request, Part part, GError **error)
+static gboolean build_select(SqlStatement *statement, const Reader *reader, Part part, GError **error)
 {
+    const ReadRequest *request = reader->request;
     const Query *query = request->query;
     PlaceholderValues values = {value_of(request, request->cursor, request->since),
                                 value_of(request, query->keyset_column, part.after)};
-    FOR_EACH(Column, column, request->columns->columns)
-        append_around(statement, column_index ? ", " : "SELECT ", column->name, "");
-    sql_statement_append(statement, " FROM (");
+    g_string_append_printf(statement->text, "SELECT %s FROM (", reader->select_list);
     gboolean filters_itself;
     if (!sql_fill_placeholders(statement, query, &values, &filters_itself, error))
         return FALSE;
@@ -135,7 +135,7 @@ static gboolean read_part(Reader *reader, Part part, GError **error)
 {
     g_autoptr(SqlStatement) statement = sql_statement_new(reader->runner->dialect);
     BatchSink sink = reader->keyset < 0 ? reader->request->sink : (BatchSink){hold_batch, reader};
-    return build_select(statement, reader->request, part, error) &&
+    return build_select(statement, reader, part, error) &&
            reader->runner->run(reader->runner->context, statement, sink, error);
 }
 
@@ -147,14 +147,15 @@ static const char *resume_after(const ReadRequest *request)
     return same ? json_text(request->position, "after") : NULL;
 }
 
-gboolean sql_query_read(const SqlRunner *runner, const ReadRequest *request, GError **error)
+gboolean sql_query_read_selecting(const SqlRunner *runner, const char *select_list,
+                                  const ReadRequest *request, GError **error)
 {
     const Query *query = request->query;
     if (query->keyset_column && !schema_find(request->entity->columns, query->keyset_column))
         return fail_as(error, ERROR_INVALID,
                        "the query gives no column \"%s\"; select it, or change pagination.keyset_column",
                        query->keyset_column);
-    Reader reader = {runner, request, resumable_keyset(request), NULL};
+    Reader reader = {runner, select_list, request, resumable_keyset(request), NULL};
     const char *after = resume_after(request);
     /* NULLs stay where the server's indexes keep them. Where that is last, a resumed read has yet to see
      * them.
@@ -165,4 +166,12 @@ gboolean sql_query_read(const SqlRunner *runner, const ReadRequest *request, GEr
                   release_held(&reader, NULL, error);
     g_clear_pointer(&reader.held, batch_free);
     return ok;
+}
+
+gboolean sql_query_read(const SqlRunner *runner, const ReadRequest *request, GError **error)
+{
+    g_autoptr(SqlStatement) names = sql_statement_new(runner->dialect);
+    FOR_EACH(Column, column, request->columns->columns)
+        append_around(names, column_index ? ", " : "", column->name, "");
+    return sql_query_read_selecting(runner, names->text->str, request, error);
 }

@@ -18,8 +18,8 @@ gboolean sql_query_entity_add(Entity *entity, const Column *column, GError **err
 
 typedef struct {
     SqlDialect dialect;
-    /* Runs one statement, whose result has request->columns, and streams all of it to `sink` as batches in
-     * ENCODING_TEXT with no position. */
+    /* Runs one statement, whose result starts with request->columns, and streams all of it to `sink` as
+     * batches in ENCODING_TEXT with no position. */
     gboolean (*run)(gpointer context, const SqlStatement *statement, BatchSink sink, GError **error);
     gpointer context;
 } SqlRunner;
@@ -27,3 +27,6 @@ typedef struct {
 /* Reads request->query into request->sink. It may run more than one statement: call it inside a read-only
  * transaction that keeps one snapshot, and roll that back afterwards. */
 gboolean sql_query_read(const SqlRunner *runner, const ReadRequest *request, GError **error);
+/* The same, with `select_list` in place of the names of request->columns. */
+gboolean sql_query_read_selecting(const SqlRunner *runner, const char *select_list,
+                                  const ReadRequest *request, GError **error);

@@ -3,7 +3,7 @@
 import subprocess
 
 from bench.rig import COLUMNS, NAMES, fill_orders, fingerprint, peak_megabytes, pipe, psql
-from harness.mariadb import PASSWORD, USER, MariaDB
+from harness.mysql import PASSWORD, USER, MySQL, chosen_versions, numbers
 
 ROWS = 1_000_000
 COPY_OUT = "COPY orders TO STDOUT (FORMAT binary)"
@@ -76,13 +76,19 @@ def append(rig):
 
 
 def mysql(rig):
-    with MariaDB(rig.folder / "mariadb", "--innodb-buffer-pool-size=1G") as server:
+    for version in chosen_versions():
+        load_from_mysql(rig, version)
+        rig.tidy()
+
+
+def load_from_mysql(rig, version):
+    with MySQL(version, rig.folder / "mysql", "--innodb-buffer-pool-size=1G") as server:
         source, lab = server.database(), rig.lab()
         source.sql(f"""CREATE TABLE orders (id bigint PRIMARY KEY, customer_id int, status varchar(9), email varchar(60), total decimal(12, 2),
                 quantity smallint, weight double, is_gift tinyint, token char(32), ship_on date, note text, updated_at datetime(6));
-            INSERT INTO orders SELECT seq, seq % 50000, 'paid', concat('customer', seq % 50000, '@example.com'), seq % 99999 / 100, seq % 9,
-                seq / 7, seq % 2, md5(seq), date '2024-01-01' + INTERVAL seq % 900 DAY, concat('note ', md5(-seq)),
-                timestamp '2025-01-01 00:00:00' + INTERVAL seq SECOND FROM seq_1_to_{ROWS}""")
+            INSERT INTO orders SELECT n, n % 50000, 'paid', concat('customer', n % 50000, '@example.com'), n % 99999 / 100, n % 9,
+                n / 7, n % 2, left(sha2(n, 256), 32), date '2024-01-01' + INTERVAL n % 900 DAY, concat('note ', left(sha2(-n, 256), 32)),
+                timestamp '2025-01-01 00:00:00' + INTERVAL n SECOND FROM {numbers(ROWS)} ORDER BY n""")
         lab.read_from("mysql", url=source.url)
         lab.push()
         lab.run()
@@ -92,7 +98,7 @@ def mysql(rig):
         times = rig.race(read(lab), lambda: pipe(select, copy), lambda: lab.destination.sql(
             "DROP TABLE IF EXISTS plain; CREATE TABLE plain (LIKE out.orders); DROP TABLE out.orders"))
         assert fingerprint(lab.destination, "out.orders") == fingerprint(lab.destination, "plain")
-        rig.report("MariaDB, 1M rows, against mariadb | COPY", *times, weir=lab.weir)
+        rig.report(f"MySQL ({version}), 1M rows, against mariadb | COPY", *times, weir=lab.weir)
 
 
 def large_row(rig):

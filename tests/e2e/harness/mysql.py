@@ -1,5 +1,6 @@
-"""A real MariaDB server on a free loopback port."""
+"""A real MySQL or MariaDB server with its stock settings, on a free loopback port."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -8,47 +9,64 @@ from pathlib import Path
 
 import pymysql
 
+from harness.tools import from_conda_forge, run
 from harness.waiting import eventually, free_port
 
-USER, PASSWORD = "tester", "tester-password"
+USER, PASSWORD = "reader", "reader-password"
+MYSQL_RELEASES = {"8.0": "8.0.33", "8.4": "8.4.2", "9": "9.6.0"}
+VERSIONS = [*MYSQL_RELEASES, "mariadb"]
+IN_CI = ["8.4", "mariadb"]
 
 
-class MariaDB:
-    """Keeps its files in `directory`. `options` are further arguments for mariadbd. Use it in a `with`."""
+def chosen_versions():
+    """The one that WEIR_TEST_MYSQL names, or else those that CI runs."""
+    version = os.environ.get("WEIR_TEST_MYSQL")
+    assert not version or version in VERSIONS, f"set WEIR_TEST_MYSQL to one of {', '.join(VERSIONS)}"
+    return [version] if version else IN_CI
 
-    def __init__(self, directory, *options):
+
+def numbers(last):
+    """For a FROM clause: the column `n`, from 1 to `last`."""
+    digits = " UNION ALL ".join(f"SELECT {digit} AS digit" for digit in range(10))
+    places = range(len(str(last - 1)))
+    value = " + ".join(f"{10 ** place} * d{place}.digit" for place in places)
+    return f"(SELECT 1 + {value} AS n FROM {', '.join(f'({digits}) d{place}' for place in places)} HAVING n <= {last}) numbers"
+
+
+class MySQL:
+    """Keeps its files in `directory`. `options` are further arguments for the server. Use it in a `with`."""
+
+    def __init__(self, version, directory, *options):
+        self.version, self.is_mariadb = version, version == "mariadb"
         self.directory = Path(directory)
+        self.data = self.directory / "data"
         self.options = options
         self.numbers = itertools.count(1)
         self.port = free_port()
 
+    def _initialize(self):
+        """Makes the data folder, and returns the command that serves it."""
+        common = ["--no-defaults", f"--datadir={self.data}", *(["--user=root"] if os.geteuid() == 0 else [])]
+        if self.is_mariadb:
+            common.append("--innodb-log-file-size=16M")
+            run("mariadb-install-db", *common, "--skip-test-db", "--auth-root-authentication-method=normal")
+            return [shutil.which("mariadbd") or "/usr/sbin/mariadbd", *common]
+        release = MYSQL_RELEASES[self.version]
+        mysqld = from_conda_forge(f"mysql-{release}", "mysqld", f"mysql-server={release}")
+        run(mysqld, *common, "--initialize-insecure")
+        return [mysqld, *common, "--mysqlx=OFF", "--sync-binlog=0"]
+
     def __enter__(self):
         self.directory.mkdir(parents=True, exist_ok=True)
-        common = ["--no-defaults", f"--datadir={self.directory}/data", "--innodb-log-file-size=16M"]
-        common += ["--user=root"] if os.geteuid() == 0 else []
-        subprocess.run(["mariadb-install-db", *common, "--skip-test-db"], check=True, capture_output=True)
-        (self.directory / "init.sql").write_text(
-            f"CREATE USER {USER} IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO {USER} WITH GRANT OPTION;\n"
-        )
         self.process = subprocess.Popen(
-            [
-                shutil.which("mariadbd") or "/usr/sbin/mariadbd",
-                *common,
-                "--bind-address=127.0.0.1",
-                f"--port={self.port}",
-                "--socket=server.sock",
-                "--skip-name-resolve",
-                "--innodb-flush-log-at-trx-commit=0",
-                f"--init-file={self.directory}/init.sql",
-                f"--log-error={self.directory}/server.log",
-                *self.options,
-            ],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+            [*self._initialize(), "--bind-address=127.0.0.1", f"--port={self.port}", "--socket=server.sock",
+             "--innodb-flush-log-at-trx-commit=0", f"--log-error={self.directory}/server.log", *self.options],
+            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
-            eventually(self._answers, 60, "MariaDB to start")
-        except AssertionError:
+            eventually(self._answers, 120, f"the server ({self.version}) to start")
+            self.admin = Database(self, None)
+            self.admin.sql(f"CREATE USER {USER} IDENTIFIED BY '{PASSWORD}'")
+        except BaseException:
             self.__exit__()
             raise
         return self
@@ -56,7 +74,7 @@ class MariaDB:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
-        shutil.rmtree(self.directory / "data")
+        shutil.rmtree(self.data)
 
     def _answers(self):
         assert self.process.poll() is None, (self.directory / "server.log").read_text()
@@ -69,10 +87,8 @@ class MariaDB:
     def connect(self, database=None):
         """A session with every privilege, in UTC, that commits each statement and takes zero dates."""
         return pymysql.connect(
-            host="127.0.0.1",
-            port=self.port,
-            user=USER,
-            password=PASSWORD,
+            unix_socket=str(self.data / "server.sock"),
+            user="root",
             database=database,
             autocommit=True,
             client_flag=pymysql.constants.CLIENT.MULTI_STATEMENTS,
@@ -80,11 +96,21 @@ class MariaDB:
         )
 
     def database(self):
-        """A new, empty database."""
-        database = Database(self, f"source{next(self.numbers)}")
-        with self.connect() as session:
-            session.query(f"CREATE DATABASE {database.name} CHARACTER SET utf8mb4")
-        return database
+        """A new, empty database, which USER may only read."""
+        name = f"source{next(self.numbers)}"
+        self.admin.sql(f"CREATE DATABASE {name} CHARACTER SET utf8mb4; GRANT SELECT ON {name}.* TO {USER}")
+        return Database(self, name)
+
+    @contextlib.contextmanager
+    def set_to(self, **settings):
+        """Sessions that begin within the `with` have these settings in place of the stock ones."""
+        assignments = "SET " + ", ".join(f"GLOBAL {name} = %s" for name in settings)
+        [stock] = self.admin.sql("SELECT " + ", ".join(f"@@global.{name}" for name in settings))
+        self.admin.sql(assignments, list(settings.values()))
+        try:
+            yield
+        finally:
+            self.admin.sql(assignments, stock)
 
 
 class Database:

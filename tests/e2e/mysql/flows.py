@@ -1,0 +1,16 @@
+"""What the MySQL tests share."""
+
+INCREMENTAL = {"mode": "incremental"}
+
+
+def push_query(lab, query, table="result", **keys):
+    return lab.push(source={"type": "database", "query": query}, table={"table_name": table}, **keys)
+
+
+def ids(lab, table):
+    return lab.destination.column(f"SELECT id FROM out.{table} ORDER BY id")
+
+
+def reasons(lab):
+    """Why each row was rejected, by its id."""
+    return {int(record["id"]): reason for record, reason in lab.destination.rows("SELECT record, reason FROM out._weir_rejects")}
