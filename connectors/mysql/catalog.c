@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "connectors/mysql/statement.h"
+#include "connectors/mysql/types.h"
 #include "core/error.h"
 
 static const char BLIND_SPOT[] = "Polling cannot see deleted rows, changes that leave the cursor as it was,"
@@ -208,6 +209,18 @@ Catalog *maria_discover(Maria *db, GError **error)
     return g_steal_pointer(&catalog);
 }
 
+static json_t *type_notes_of(const MariaTable *table)
+{
+    json_t *all = json_object(), *column;
+    const char *name;
+    json_object_foreach(table->declared, name, column) {
+        json_t *notes = maria_type_notes(json_text(column, "type"));
+        if (notes)
+            json_object_set_new(all, name, notes);
+    }
+    return all;
+}
+
 MariaTable *maria_describe_table(Maria *db, const char *name, GError **error)
 {
     g_autofree char *database = current_database(db, error);
@@ -223,5 +236,6 @@ MariaTable *maria_describe_table(Maria *db, const char *name, GError **error)
         return fail_null(error, ERROR_INVALID,
                          "%s lists no table or view spelled %s; see `weir connection inspect`", database,
                          name);
+    table->entity->type_notes = type_notes_of(table);
     return g_steal_pointer(&table);
 }

@@ -84,3 +84,27 @@ void maria_put_column(Schema *schema, const MYSQL_FIELD *field)
     schema_put(schema, &column);
     g_free(column.pg_type);
 }
+
+/* By their places, so that a label added at the end is only one more note. */
+static json_t *label_notes(const char *declared_type)
+{
+    const char *first = strchr(declared_type, '(') + strlen("('");
+    g_autofree char *list = g_strndup(first, MAX(strlen(first), strlen("')")) - strlen("')"));
+    g_auto(GStrv) labels = g_strsplit(list, "','", -1);
+    json_t *notes = json_object();
+    for (guint i = 0; labels[i]; i++) {
+        g_autofree char *name = g_strdup_printf("label %u", i + 1);
+        json_object_set_new(notes, name, json_from_text(labels[i]));
+    }
+    return notes;
+}
+
+/* ALTER TABLE rounds or pads the values of these types to their new size, and leaves the cursor alone. */
+json_t *maria_type_notes(const char *declared_type)
+{
+    if (g_str_has_prefix(declared_type, "enum('") || g_str_has_prefix(declared_type, "set('"))
+        return label_notes(declared_type);
+    gboolean rounds =
+        g_regex_match_simple("^(decimal|float|double|datetime|time|binary)", declared_type, 0, 0);
+    return rounds ? json_pack("{ss}", "declared", declared_type) : NULL;
+}

@@ -9,3 +9,5 @@
 enum { MARIA_TYPE_VECTOR = 242 };
 
 void maria_put_column(Schema *schema, const MYSQL_FIELD *field);
+/* The type notes of a column that is declared as, say, `decimal(6,2)`; NULL if it needs none. */
+json_t *maria_type_notes(const char *declared_type);

@@ -234,3 +234,17 @@ def test_a_query_cannot_write_and_its_errors_hold_no_rows(lab, shop, tmp_path):
         error = lab.run(ok=False)[0]["error"]
         assert reason in error and "private-value" not in error
     assert shop.sql("SELECT id FROM t") == [(1,)] and not (tmp_path / "written").exists()
+
+
+def test_a_change_of_type_that_alters_stored_values_is_noticed(lab, shop):
+    shop.sql("CREATE TABLE t (id int PRIMARY KEY, updated_at datetime, size enum('s', 'm'), price decimal(6,3), seen datetime(6), name varchar(5));"
+             "INSERT INTO t VALUES (1, '2020-01-01', 's', 1.126, '2020-01-01 00:00:00.25', 'a'), (2, '2021-01-01', NULL, NULL, NULL, NULL)")
+    lab.push(sync=INCREMENTAL)
+    lab.run()
+    shop.sql("ALTER TABLE t MODIFY size enum('s', 'm', 'l'), MODIFY name varchar(50)")
+    assert lab.run()[0]["rowsRead"] == 1
+    for change in "size enum('S', 'm', 'l')", "price decimal(6,2)", "seen datetime":
+        shop.sql(f"ALTER TABLE t MODIFY {change}")
+        assert lab.run()[0]["rowsWritten"] == 1, change
+    select = "SELECT size, price, seen FROM {} WHERE id = 1"
+    assert lab.destination.rows(select.format("out.t")) == shop.sql(select.format("t"))
