@@ -135,6 +135,9 @@ def test_every_type_arrives_exactly_from_a_query(lab, shop, query):
                                  looked_up=", ".join(f"(SELECT {c} FROM t WHERE id = outside.id) AS {c}" for c in names)),
                conflict={"key_columns": ["id"]}, pagination={"mode": "keyset", "keyset_column": "id"})
     assert lab.run()[0]["rowsRejected"] == 0
+    if "looked_up" in query:  # the server gives a subquery's vector as bytes
+        types = [(kind, "bytea", [struct.pack(f"<{len(vector)}f", *vector) for vector in values]) if stored == "real[]" else (kind, stored, values)
+                 for kind, stored, values in types]
     assert_arrived(lab, "result", types, may_widen="{columns}" not in query)
 
 
