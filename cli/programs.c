@@ -1,5 +1,7 @@
 #include "cli/programs.h"
 
+#include "core/google/credentials.h"
+
 enum { LEAST_MEMORY_MB = 16, MOST_MEMORY_MB = 1 << 20 };
 
 static GStrv private_paths(const Arguments *arguments)
@@ -13,6 +15,9 @@ static GStrv private_paths(const Arguments *arguments)
     FOR_EACH_STRING(flag, naming_secrets)
         if (flag_text(arguments, flag))
             g_strv_builder_add(paths, flag_text(arguments, flag));
+    g_autofree char *google = google_own_file();
+    if (google)
+        g_strv_builder_add(paths, google);
     return g_strv_builder_end(paths);
 }
 

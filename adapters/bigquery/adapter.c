@@ -11,7 +11,7 @@ static void close_destination(Destination *destination)
     BigQuery *bq = (BigQuery *)destination;
     http_client_free(bq->http);
     token_clear(&bq->token);
-    json_decref(bq->key);
+    json_decref(bq->credentials);
     g_free(bq->api);
     g_free(bq->project);
     g_free(bq->dataset);
@@ -23,7 +23,7 @@ static Destination *open_destination(const json_t *config, G_GNUC_UNUSED const c
                                      const Host *host, GError **error)
 {
     BigQuery *bq = g_new0(BigQuery, 1);
-    *bq = (BigQuery){{&bigquery_adapter}, host, http_client_new(host), .key = NULL};
+    *bq = (BigQuery){{&bigquery_adapter}, host, http_client_new(host), .credentials = NULL};
     g_autoptr(Destination) destination = &bq->base;
     g_autoptr(json_t) datasets =
         bq_configure(bq, config, error) ? bq_call(bq, "GET", "datasets?maxResults=1", NULL, error) : NULL;

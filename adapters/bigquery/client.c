@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/digest.h"
+#include "core/google/credentials.h"
 #include "core/http/retry.h"
 #include "core/printable.h"
 
@@ -113,7 +114,8 @@ static json_t *send_request(BigQuery *bq, HttpRequest request, const char *conte
     if (!token)
         return NULL;
     g_autofree char *authorization = g_strconcat("Authorization: Bearer ", token, NULL);
-    const char *headers[] = {authorization, content_type, NULL};
+    g_autofree char *quota = google_quota_header(bq->credentials);
+    const char *headers[] = {authorization, content_type, quota, NULL};
     request.headers = headers;
     request.seconds = REQUEST_SECONDS;
     request.patience = PATIENCE_SECONDS;

@@ -14,7 +14,7 @@ typedef struct {
     const Host *host;
     HttpClient *http;
     char *api, *project;
-    json_t *key; /* NULL for the workload's own identity */
+    json_t *credentials;
     AccessToken token;
     char *dataset, *location; /* as last chosen */
 } BigQuery;

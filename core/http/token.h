@@ -14,6 +14,11 @@ gboolean token_exchange(AccessToken *token, HttpClient *client, const Host *host
 /* The same for a request of another form, whose reply is alike. */
 gboolean token_request(AccessToken *token, HttpClient *client, const Host *host, const HttpRequest *request,
                        GError **error);
+/* Its two halves, for a reply of another form. The first gives the body of a successful reply, and no error
+ * quotes one. The second takes `access_token` and `expires_in`, counted from the monotonic time `asked`. */
+char *token_fetch(HttpClient *client, const Host *host, const HttpRequest *request, GError **error);
+gboolean token_take(AccessToken *token, json_t *reply, gint64 asked, GError **error);
 /* The token's text; NULL when there is none or it is about to expire. */
 const char *token_current(const AccessToken *token);
 void token_clear(AccessToken *token);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(AccessToken, token_clear)

@@ -275,6 +275,7 @@ def test_trying_a_connector_shows_rows_and_its_log(workspace):
     hangs = 'script={"rows": 9, "fault": "hang", "fault_at": 1}'
     assert "(--exec-timeout)" in weir_command(*command, "--set", hangs, "--exec-timeout", "1s", stdin=TOKEN, status=1).stderr
     assert "programs may read /usr" in weir_command(*command, "--data-dir", "/usr/share", stdin=TOKEN, status=1).stderr
+    assert "programs may read /usr" in weir_command(*command, env={"GOOGLE_APPLICATION_CREDENTIALS": "/usr/bin/env"}, stdin=TOKEN, status=1).stderr
 
 
 def test_programs_are_off_until_the_operator_allows_them(make_weir, workspace, postgres, tmp_path):

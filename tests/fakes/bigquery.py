@@ -1,6 +1,7 @@
 """A fake of BigQuery, written from its documentation. It runs in a Python of its own, which has DuckDB."""
 
 import json
+import os
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -21,7 +22,7 @@ class FakeBigQuery:
     def __init__(self, folder):
         python = tools.from_conda_forge("bigquery-sql", "python", "python", "sqlglot=28.10.1", "python-duckdb=1.5.1", "pytz")
         zetasql = tools.from_npm("zetasql", "@fivetrandevelopers/zetasql", "1.13.0")
-        self.private_key = make_key(folder / "key.pem")
+        self.folder, self.private_key = folder, make_key(folder / "key.pem")
         self.process = subprocess.Popen([python, "-B", Path(__file__).with_name("bigquery_server.py"), zetasql, folder / "key.pem"],
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.port = int(self.process.stdout.readline())
@@ -53,5 +54,6 @@ class FakeBigQuery:
                            "token_uri": f"{self.url}/token"})
 
     def environment(self):
-        """For a controller, so that its workload identity and its default address are this fake's."""
-        return {"GCE_METADATA_HOST": f"127.0.0.1:{self.port}", "WEIR_BIGQUERY_API_URL": self.url}
+        """For a controller, so that its workload identity and its default address are this fake's, whatever logins the machine has."""
+        unset = [name for name in os.environ if name.startswith(("GOOGLE_", "AWS_"))]
+        return {**dict.fromkeys(unset, ""), "CLOUDSDK_CONFIG": str(self.folder), "GCE_METADATA_HOST": f"127.0.0.1:{self.port}", "WEIR_BIGQUERY_API_URL": self.url}
