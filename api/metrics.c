@@ -2,100 +2,40 @@
 
 #include <string.h>
 
-typedef struct {
-    const char *name, *help;
-} Metric;
+#include "streams/store/metrics.h"
 
-/* Its query gives the labels, named as its first columns are, and then a value for each metric. */
-typedef struct {
-    const char *query;
-    const Metric *metrics;
-} Family;
-
-#define METRICS(...) ((const Metric[]){__VA_ARGS__, {0}})
-
-static const Family FAMILIES[] = {
-    {"SELECT '" WEIR_VERSION "' AS version, applied_commit AS applied, head_commit AS head, 1 FROM workspace",
-     METRICS({"revision_info", "The applied commit and the branch's head."})},
-    {"SELECT (applied_commit IS NULL OR applied_commit <> head_commit OR fetch_error IS NOT NULL)::int,"
-     " date_part('epoch', now() - fetched_at), jsonb_array_length(problems),"
-     " (SELECT count(*) FROM jsonb_object_keys(held)) FROM workspace",
-     METRICS({"revision_behind", "1 while the branch cannot be fetched or its head is not applied."},
-             {"revision_age_seconds", "Time since the branch was last fetched and applied."},
-             {"problems", "Problems in flow files."},
-             {"held_steps", "Flows whose change waits for approval."})},
-    {"SELECT slug AS stream, date_part('epoch', now() - coalesce(e.succeeded_at, created_at)), paused::int,"
-     " (coalesce(s.error, s.log_error) IS NOT NULL OR e.failing IS TRUE)::int, coalesce(date_part('epoch', now() - j.asked_at), 0)"
-     " FROM streams s LEFT JOIN entity_rollups e ON e.stream_id = s.id"
-     " LEFT JOIN (SELECT stream_id, min(asked_at) AS asked_at FROM jobs WHERE crew = 'reads' GROUP BY 1) j"
-     " ON j.stream_id = s.id WHERE removed_at IS NULL",
-     METRICS(
-         {"stream_last_success_age_seconds", "Time since the least recent of its entities last succeeded."},
-         {"stream_paused", "1 while the stream is paused."},
-         {"stream_failing", "1 while the stream or one of its entities has an error."},
-         {"stream_oldest_read_age_seconds", "Time since its oldest unfinished read was asked for."})},
-    /* By entity, since a stream's sum would fall when it drops one, and that reads as a reset. */
-    {"SELECT slug AS stream, name AS entity, total_read, total_written, total_rejected, total_events"
-     " FROM entities JOIN streams ON id = stream_id WHERE removed_at IS NULL AND NOT retired",
-     METRICS({"rows_read_total", "Rows that finished runs have read."},
-             {"rows_written_total", "Rows added or changed, by runs and by events."},
-             {"rows_rejected_total", "Rows that the destination could not hold."},
-             {"events_total", "Webhook events and logged changes applied."})},
-    {"SELECT name AS crew, count(*) FILTER (WHERE replica IS NULL AND run_at <= now() AND NOT paused),"
-     " count(replica) FROM unnest('{reads,events,chores}'::text[]) name"
-     " LEFT JOIN (jobs JOIN streams s ON s.id = stream_id) ON crew = name GROUP BY name",
-     METRICS({"queue_depth", "Jobs that are due and wait for a worker."}, {"jobs_running", "Jobs in hand."})},
-    {"SELECT slug AS stream, waiting, coalesce(date_part('epoch', now() - from_instant(oldest)), 0), failed"
-     " FROM streams s, LATERAL (SELECT count(*) AS waiting, min(received) AS oldest FROM inbox"
-     "  WHERE stream_id = s.id AND error IS NULL) a,"
-     " LATERAL (SELECT count(*) AS failed FROM inbox WHERE stream_id = s.id AND error IS NOT NULL) b"
-     " WHERE removed_at IS NULL AND webhook_token IS NOT NULL",
-     METRICS({"inbox_backlog", "Acknowledged events that are not applied yet."},
-             {"inbox_oldest_age_seconds", "The age of the oldest of them."},
-             {"inbox_failed", "Events that are set aside."})},
-    {"SELECT slug AS stream, name AS slot, retained_bytes FROM logs JOIN streams ON id = stream_id",
-     METRICS({"log_retained_bytes", "WAL that the source keeps for a stream, paused and removed ones too."})},
-};
-
-static void append_labels(GString *out, const PGresult *rows, int row, int labels)
+static void append_escaped(GString *out, const char *text)
 {
-    for (int label = 0; label < labels; label++) {
-        g_string_append_printf(out, "%c%s=\"", label ? ',' : '{', PQfname(rows, label));
-        for (const char *at = PQgetvalue(rows, row, label); *at; at++) {
-            if (strchr("\\\"\n", *at))
-                g_string_append_c(out, '\\');
-            g_string_append_c(out, *at == '\n' ? 'n' : *at);
-        }
-        g_string_append(out, label + 1 < labels ? "\"" : "\"}");
+    for (const char *at = text; *at; at++) {
+        if (strchr("\\\"\n", *at))
+            g_string_append_c(out, '\\');
+        g_string_append_c(out, *at == '\n' ? 'n' : *at);
     }
 }
 
-static void append_metric(GString *out, const Metric *metric, const PGresult *rows, int labels, int column)
+static void append_sample(GString *out, const Metric *metric, char *const *sample)
 {
-    g_string_append_printf(out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", metric->name, metric->help,
-                           metric->name, g_str_has_suffix(metric->name, "_total") ? "counter" : "gauge");
-    for (int row = 0; row < PQntuples(rows); row++) {
-        if (!pg_text(rows, row, column))
-            continue;
-        g_string_append_printf(out, "weir_%s", metric->name);
-        append_labels(out, rows, row, labels);
-        g_string_append_printf(out, " %s\n", pg_text(rows, row, column));
+    guint labels = g_strv_length(metric->labels);
+    g_string_append_printf(out, "weir_%s", metric->name);
+    for (guint label = 0; label < labels; label++) {
+        g_string_append_printf(out, "%c%s=\"", label ? ',' : '{', metric->labels[label]);
+        append_escaped(out, sample[label]);
+        g_string_append_c(out, '"');
     }
+    g_string_append_printf(out, "%s %s\n", labels ? "}" : "", sample[labels]);
 }
 
 char *metrics_text(Store *store, GError **error)
 {
-    g_autoptr(GString) out = g_string_new(NULL);
-    for (guint i = 0; i < G_N_ELEMENTS(FAMILIES); i++) {
-        g_autoptr(PGresult) rows = pool_query(store->state, FAMILIES[i].query, PG_NO_ARGS, error);
-        if (!rows)
-            return NULL;
-        int count = 0;
-        while (FAMILIES[i].metrics[count].name)
-            count++;
-        int labels = PQnfields(rows) - count;
-        for (int metric = 0; metric < count; metric++)
-            append_metric(out, &FAMILIES[i].metrics[metric], rows, labels, labels + metric);
+    g_autoptr(GPtrArray) metrics = metrics_load(store, error);
+    if (!metrics)
+        return NULL;
+    GString *out = g_string_new(NULL);
+    FOR_EACH(const Metric, metric, metrics) {
+        g_string_append_printf(out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", metric->name, metric->help,
+                               metric->name, g_str_has_suffix(metric->name, "_total") ? "counter" : "gauge");
+        FOR_EACH(char *, sample, metric->samples)
+            append_sample(out, metric, sample);
     }
-    return g_string_free(g_steal_pointer(&out), FALSE);
+    return g_string_free(out, FALSE);
 }

@@ -2,8 +2,8 @@
 
 #include "cli/runs.h"
 #include "cli/show_plan.h"
-#include "streams/queue/jobs.h"
 #include "streams/run/dispatch.h"
+#include "streams/store/jobs.h"
 #include "streams/store/status.h"
 
 typedef struct {

@@ -11,7 +11,7 @@
 #include "core/private_file.h"
 #include "core/redact.h"
 #include "streams/store/connections_file.h"
-#include "streams/webhooks/subscriptions.h"
+#include "streams/store/webhooks.h"
 
 enum { SPARE_CONNECTIONS = 4 };
 
@@ -166,7 +166,7 @@ static gboolean open_for_business(Serving *serving, GError **error)
     controller->dashboard_url = serving->dashboard_url =
         url_flag(serving, "dashboard-url", controller->store->public_url);
     controller->intake = intake_new(controller->store);
-    if (!controller->owner_token || !subscriptions_follow_url(controller->store, error))
+    if (!controller->owner_token || !webhooks_follow_url(controller->store, error))
         return FALSE;
     reconciler_start(controller->reconciler);
     serving->working.scheduled = TRUE;

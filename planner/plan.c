@@ -218,6 +218,14 @@ void plan_free(Plan *plan)
     g_free(plan);
 }
 
+gboolean plan_has_steps_to_apply(const Plan *plan)
+{
+    FOR_EACH(const Step, step, plan->steps)
+        if (!step->held)
+            return TRUE;
+    return plan->connectors->len > 0;
+}
+
 void plan_fold(const Plan *plan, GHashTable *streams)
 {
     FOR_EACH(const Step, step, plan->steps) {

@@ -85,6 +85,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 /* `commit` may be NULL. */
 json_t *plan_to_json(const Plan *plan, const char *commit);
 
+/* Whether it has any that is not held. */
+gboolean plan_has_steps_to_apply(const Plan *plan);
 /* Changes `streams` as applying the plan does. The plan must not be used afterwards. */
 void plan_fold(const Plan *plan, GHashTable *streams);
 /* The streams that would run if these files were applied to nothing. */

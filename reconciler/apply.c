@@ -2,13 +2,11 @@
  *
  * No lock is held across replicas while fetching. Instead the transaction goes through only if nothing was
  * applied since before the fetch, so an older head can never be applied over a newer one. */
-#include "streams/store/apply.h"
 #include "planner/render/render.h"
 #include "planner/render/split.h"
 #include "reconciler/connectors/folders.h"
 #include "reconciler/internal.h"
 #include "streams/store/connections.h"
-#include "streams/store/connectors.h"
 
 enum { MOST_ATTEMPTS = 10, CATALOG_TRUSTED_FOR = 60 * G_USEC_PER_SEC };
 
@@ -17,7 +15,7 @@ typedef struct {
     const char *approval;
     gboolean by_hand;
     gboolean overtaken; /* something changed under it, so it starts over */
-    Standing standing;
+    WorkspaceState state;
     char *head;
     git_repository *repository;
     Contents contents;
@@ -25,7 +23,7 @@ typedef struct {
 
 static void attempt_clear(Attempt *attempt)
 {
-    standing_clear(&attempt->standing);
+    workspace_state_clear(&attempt->state);
     g_free(attempt->head);
     git_repository_free(attempt->repository);
     contents_clear(&attempt->contents);
@@ -35,111 +33,81 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Attempt, attempt_clear)
 static gboolean has_diverged(const Attempt *attempt)
 {
     git_oid head, applied;
-    if (!attempt->standing.applied || g_str_equal(attempt->standing.applied, attempt->head))
+    if (!attempt->state.applied || g_str_equal(attempt->state.applied, attempt->head))
         return FALSE;
     git_oid_fromstr(&head, attempt->head);
-    git_oid_fromstr(&applied, attempt->standing.applied);
+    git_oid_fromstr(&applied, attempt->state.applied);
     return git_graph_descendant_of(attempt->repository, &head, &applied) != 1;
 }
 
 /* The part of the plan that waits for approval, with its id and reason at the top. */
-static char *held_plan_text(const json_t *shown)
+static json_t *held_plan_of(const json_t *shown)
 {
     const json_t *guard = json_object_get(shown, "guard");
     if (!json_text(guard, "id"))
         return NULL;
-    g_autoptr(json_t) held = plan_held_part(shown);
+    json_t *held = plan_held_part(shown);
     json_object_update_new(held, json_pack("{sO sO}", "id", json_object_get(guard, "id"), "reason",
                                            json_object_get(guard, "reason")));
-    return json_to_text(held);
+    return held;
 }
 
-static gboolean has_steps_to_apply(const Plan *plan)
+static GBytes *pack_connector(gpointer repository, const char *tree, GError **error)
 {
-    FOR_EACH(const Step, step, plan->steps)
-        if (!step->held)
-            return TRUE;
-    return plan->connectors->len > 0;
+    return tree_pack_connector(repository, tree, error);
 }
 
-static gboolean record_connectors(Pg *pg, const Attempt *attempt, const Plan *plan, GError **error)
+static void log_revision(const Revision *revision)
 {
-    FOR_EACH(const ConnectorStep, step, plan->connectors) {
-        const ConnectorChange *change = step->change;
-        g_autoptr(GBytes) files =
-            change->is_program ? tree_pack_connector(attempt->repository, change->tree, error) : NULL;
-        if ((change->is_program && !files) || !connector_record(pg, change, files, error))
-            return FALSE;
-    }
-    return TRUE;
-}
-
-static gboolean record_revision(Pg *pg, const Attempt *attempt, const json_t *shown, GError **error)
-{
-    g_autofree char *summary = plan_summary(shown);
-    g_autofree char *text = json_to_text(shown);
-    g_message("applying %.10s: %s", attempt->head, summary);
-    FOR_EACH_JSON(problem, json_object_get(shown, "problems"))
+    g_message("applying %.10s: %s", revision->commit, revision->summary);
+    FOR_EACH_JSON(problem, revision->plan->problems)
         g_warning("%s:%d: %s", json_text(problem, "path"), (int)json_int(problem, "line"),
                   json_text(problem, "reason"));
-    return pg_run(pg, "INSERT INTO revisions (commit, summary, plan) VALUES ($1, $2, $3)",
-                  PG_ARGS(attempt->head, summary, text), error);
 }
 
-static gboolean record(Attempt *attempt, const Plan *plan, const json_t *shown, GError **error)
+static gboolean apply_plan(Attempt *attempt, const Plan *plan, const json_t *shown, GError **error)
 {
     Reconciler *reconciler = attempt->reconciler;
-    const Standing *standing = &attempt->standing;
-    gboolean has_steps = has_steps_to_apply(plan);
-    gboolean is_news = has_steps || g_strcmp0(standing->applied, attempt->head) != 0;
-    g_autofree char *problems = json_to_text(plan->problems);
-    g_autofree char *held = json_to_text(plan->held);
-    g_autofree char *held_plan = held_plan_text(shown);
-    g_auto(Session) session = pool_transaction(reconciler->store->state, error);
-    g_autoptr(PGresult) updated =
-        session.pg
-            ? pg_query(session.pg,
-                       "UPDATE workspace SET applied_commit = $1, head_commit = $1, problems = $2, held = $3,"
-                       " held_plan = $4, fetch_error = NULL, fetched_at = now(),"
-                       " streams_version = streams_version + $5::int"
-                       " WHERE streams_version = $6 AND applied_commit IS NOT DISTINCT FROM $7",
-                       PG_ARGS(attempt->head, problems, held, held_plan, PG_INT(has_steps),
-                               PG_INT(standing->version), standing->applied),
-                       error)
-            : NULL;
-    attempt->overtaken = updated && pg_affected(updated) == 0;
-    if (!updated || (attempt->overtaken &&
-                     !fail_as(error, ERROR_TRANSIENT, "other applies kept coming first; try again")))
+    gboolean has_steps = plan_has_steps_to_apply(plan);
+    gboolean is_news = has_steps || g_strcmp0(attempt->state.applied, attempt->head) != 0;
+    g_autoptr(json_t) held_plan = held_plan_of(shown);
+    g_autofree char *summary = is_news ? plan_summary(shown) : NULL;
+    Revision revision = {
+        .commit = attempt->head,
+        .planned_on = &attempt->state,
+        .plan = plan,
+        .held_plan = held_plan,
+        .summary = summary,
+        .shown = is_news ? shown : NULL,
+        .pack_connector = pack_connector,
+        .context = attempt->repository,
+    };
+    if (!revision_apply(reconciler->store, &revision, &attempt->overtaken, error))
         return FALSE;
-    if (!record_connectors(session.pg, attempt, plan, error) ||
-        (has_steps && !streams_apply(session.pg, plan, error)) ||
-        (is_news && !record_revision(session.pg, attempt, shown, error)) ||
-        !pg_end(session.pg, TRUE, error)) {
-        attempt->overtaken = g_str_has_prefix(pg_error_state(session.pg), "40");
-        return FALSE;
-    }
-    if (is_news || !json_equal(plan->problems, standing->problems))
+    if (is_news)
+        log_revision(&revision);
+    if (is_news || !json_equal(plan->problems, attempt->state.problems))
         loop_wake(reconciler->previewing);
     plan_fold(plan, reconciler->streams);
     reconciler->streams_version += has_steps;
     return TRUE;
 }
 
-static gboolean read_standing(Attempt *attempt, GError **error)
+static gboolean read_state(Attempt *attempt, GError **error)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&attempt->reconciler->plan_lock);
-    return standing_read(attempt->reconciler, &attempt->standing, error);
+    return catch_up_with_state(attempt->reconciler, &attempt->state, error);
 }
 
 /* Under plan_lock, which others may have had since the last call. */
 static gboolean read_files(Attempt *attempt, GError **error)
 {
     Reconciler *reconciler = attempt->reconciler;
-    g_autofree char *applied = g_strdup(attempt->standing.applied);
-    if (!standing_read(reconciler, &attempt->standing, error))
+    g_autofree char *applied = g_strdup(attempt->state.applied);
+    if (!catch_up_with_state(reconciler, &attempt->state, error))
         return FALSE;
-    attempt->overtaken = g_strcmp0(applied, attempt->standing.applied) != 0 &&
-                         g_strcmp0(attempt->head, attempt->standing.applied) != 0;
+    attempt->overtaken = g_strcmp0(applied, attempt->state.applied) != 0 &&
+                         g_strcmp0(attempt->head, attempt->state.applied) != 0;
     if (attempt->overtaken)
         return fail_as(error, ERROR_TRANSIENT, "other applies kept coming first; try again");
     return (attempt->contents.files || commit_list_contents(attempt->repository, attempt->head,
@@ -156,7 +124,7 @@ static gboolean check_approval(const Attempt *attempt, const Plan *plan, GError 
                                  : "nothing is held");
 }
 
-static json_t *plan_and_record(Attempt *attempt, GError **error)
+static json_t *plan_and_apply(Attempt *attempt, GError **error)
 {
     Reconciler *reconciler = attempt->reconciler;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reconciler->plan_lock);
@@ -164,7 +132,7 @@ static json_t *plan_and_record(Attempt *attempt, GError **error)
         return NULL;
     g_autoptr(json_t) sources = sources_in_question(reconciler, attempt->contents.files);
     if (json_object_size(sources) > 0) {
-        gboolean is_new = attempt->by_hand || g_strcmp0(attempt->head, attempt->standing.applied) != 0;
+        gboolean is_new = attempt->by_hand || g_strcmp0(attempt->head, attempt->state.applied) != 0;
         g_mutex_unlock(&reconciler->plan_lock);
         sources_refresh(reconciler, sources, is_new ? 0 : CATALOG_TRUSTED_FOR);
         g_mutex_lock(&reconciler->plan_lock);
@@ -172,9 +140,9 @@ static json_t *plan_and_record(Attempt *attempt, GError **error)
             return NULL;
     }
     g_auto(Facts) facts = {.diverged = has_diverged(attempt), .approved = g_strdup(attempt->approval)};
-    g_autoptr(Plan) plan = plan_with_facts(reconciler, &attempt->contents, &attempt->standing, &facts, error);
+    g_autoptr(Plan) plan = plan_with_facts(reconciler, &attempt->contents, &attempt->state, &facts, error);
     g_autoptr(json_t) shown = plan ? plan_to_json(plan, attempt->head) : NULL;
-    gboolean ok = shown && record(attempt, plan, shown, error) &&
+    gboolean ok = shown && apply_plan(attempt, plan, shown, error) &&
                   connections_follow_connectors(reconciler->store, error) &&
                   check_approval(attempt, plan, error);
     return ok ? g_steal_pointer(&shown) : NULL;
@@ -183,11 +151,11 @@ static json_t *plan_and_record(Attempt *attempt, GError **error)
 static json_t *try_once(Attempt *attempt, GError **error)
 {
     Reconciler *reconciler = attempt->reconciler;
-    if (!read_standing(attempt, error))
+    if (!read_state(attempt, error))
         return NULL;
     attempt->head = mirror_fetch_branch(reconciler->mirror, reconciler->options.branch, error);
     attempt->repository = attempt->head ? mirror_open(reconciler->mirror, error) : NULL;
-    return attempt->repository ? plan_and_record(attempt, error) : NULL;
+    return attempt->repository ? plan_and_apply(attempt, error) : NULL;
 }
 
 static void note_outcome(Reconciler *reconciler, const char *head, const GError *failure)
@@ -198,9 +166,7 @@ static void note_outcome(Reconciler *reconciler, const char *head, const GError 
     if (message && g_strcmp0(message, reconciler->last_complaint) != 0)
         g_warning("%s; the streams go on as they are", message);
     if (message)
-        pool_run(reconciler->store->state,
-                 "UPDATE workspace SET fetch_error = $1, head_commit = coalesce($2, head_commit)",
-                 PG_ARGS(message, head), NULL);
+        workspace_set_error(reconciler->store, message, head);
     g_free(reconciler->last_complaint);
     reconciler->last_complaint = g_steal_pointer(&message);
 }

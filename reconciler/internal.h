@@ -4,6 +4,7 @@
 #include "reconciler/git/tree.h"
 #include "reconciler/loop.h"
 #include "reconciler/reconciler.h"
+#include "streams/store/workspace.h"
 
 struct Reconciler {
     Store *store;
@@ -26,19 +27,10 @@ struct Reconciler {
     gint64 streams_version;
 };
 
-/* planning.c. The state database's word on the workspace. */
-typedef struct {
-    char *applied;
-    gint64 version;
-    json_t *held, *problems;
-} Standing;
-
-/* Also brings reconciler->streams up to date. Under plan_lock. */
-gboolean standing_read(Reconciler *reconciler, Standing *standing, GError **error);
-void standing_clear(Standing *standing);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Standing, standing_clear)
+/* planning.c. Loads `state`, and brings reconciler->streams up to date. Under plan_lock. */
+gboolean catch_up_with_state(Reconciler *reconciler, WorkspaceState *state, GError **error);
 /* Gathers the remaining facts and plans. Under plan_lock. */
-Plan *plan_with_facts(Reconciler *reconciler, const Contents *contents, const Standing *standing,
+Plan *plan_with_facts(Reconciler *reconciler, const Contents *contents, const WorkspaceState *state,
                       Facts *facts, GError **error);
 /* The sources that a plan of these files depends on, as {connection: {database: true}}. Under plan_lock. */
 json_t *sources_in_question(const Reconciler *reconciler, const GPtrArray *files);

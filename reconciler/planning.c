@@ -6,33 +6,17 @@
 
 enum { CATALOG_SECONDS = 20 };
 
-gboolean standing_read(Reconciler *reconciler, Standing *standing, GError **error)
+gboolean catch_up_with_state(Reconciler *reconciler, WorkspaceState *state, GError **error)
 {
-    g_auto(Session) session = pool_session(reconciler->store->state, error);
-    g_autoptr(PGresult) row =
-        session.pg
-            ? pg_script_query(session.pg,
-                              "SELECT applied_commit, streams_version, held, problems FROM workspace", error)
-            : NULL;
-    if (!row)
+    if (!workspace_state_load(reconciler->store, state, error))
         return FALSE;
-    standing_clear(standing);
-    *standing =
-        (Standing){g_strdup(pg_text(row, 0, 0)), pg_int(row, 0, 1), pg_json(row, 0, 2), pg_json(row, 0, 3)};
-    if (reconciler->streams && reconciler->streams_version == standing->version)
+    if (reconciler->streams && reconciler->streams_version == state->version)
         return TRUE;
     /* Streams that are newer than the version make an apply start over, so they need no snapshot. */
     g_clear_pointer(&reconciler->streams, g_hash_table_unref);
-    reconciler->streams = streams_load(session.pg, error);
-    reconciler->streams_version = standing->version;
+    reconciler->streams = streams_load(reconciler->store, error);
+    reconciler->streams_version = state->version;
     return reconciler->streams != NULL;
-}
-
-void standing_clear(Standing *standing)
-{
-    g_free(standing->applied);
-    json_decref(standing->held);
-    json_decref(standing->problems);
 }
 
 /* The slugs of the streams whose file has changed or gone. */
@@ -65,11 +49,11 @@ static gboolean knows_connections(const Facts *facts, GHashTable *streams, const
     return TRUE;
 }
 
-Plan *plan_with_facts(Reconciler *reconciler, const Contents *contents, const Standing *standing,
+Plan *plan_with_facts(Reconciler *reconciler, const Contents *contents, const WorkspaceState *state,
                       Facts *facts, GError **error)
 {
     g_autoptr(json_t) slugs = streams_in_question(reconciler->streams, contents->files);
-    facts->held = json_incref(standing->held);
+    facts->held = json_incref(state->held);
     facts->tables = streams_tables(reconciler->store, slugs, error);
     gboolean ok = facts->tables && facts_load_connections(reconciler->store, facts, error) &&
                   knows_connections(facts, reconciler->streams, slugs, error) &&
@@ -110,10 +94,10 @@ void sources_refresh(Reconciler *reconciler, const json_t *sources, gint64 recen
 
 gboolean sources_refresh_for(Reconciler *reconciler, const GPtrArray *files, GError **error)
 {
-    g_auto(Standing) standing = {0};
+    g_auto(WorkspaceState) state = {0};
     g_mutex_lock(&reconciler->plan_lock);
     g_autoptr(json_t) sources =
-        standing_read(reconciler, &standing, error) ? sources_in_question(reconciler, files) : NULL;
+        catch_up_with_state(reconciler, &state, error) ? sources_in_question(reconciler, files) : NULL;
     g_mutex_unlock(&reconciler->plan_lock);
     sources_refresh(reconciler, sources, 0);
     return sources != NULL;
@@ -121,12 +105,12 @@ gboolean sources_refresh_for(Reconciler *reconciler, const GPtrArray *files, GEr
 
 /* `repository` is NULL when the files have all been read. */
 static json_t *plan_as_json(Reconciler *reconciler, git_repository *repository, const Contents *contents,
-                            const Standing *standing, GError **error)
+                            const WorkspaceState *state, GError **error)
 {
     g_auto(Facts) facts = {0};
     g_autoptr(Plan) plan =
         !repository || tree_read_files(repository, contents->files, reconciler->streams, error)
-            ? plan_with_facts(reconciler, contents, standing, &facts, error)
+            ? plan_with_facts(reconciler, contents, state, &facts, error)
             : NULL;
     return plan ? plan_to_json(plan, NULL) : NULL;
 }
@@ -134,21 +118,21 @@ static json_t *plan_as_json(Reconciler *reconciler, git_repository *repository, 
 json_t *plan_before_and_after(Reconciler *reconciler, git_repository *repository, const Contents *before,
                               const Contents *after, GError **error)
 {
-    g_auto(Standing) standing = {0};
-    g_autoptr(json_t) first = standing_read(reconciler, &standing, error)
-                                  ? plan_as_json(reconciler, repository, before, &standing, error)
+    g_auto(WorkspaceState) state = {0};
+    g_autoptr(json_t) first = catch_up_with_state(reconciler, &state, error)
+                                  ? plan_as_json(reconciler, repository, before, &state, error)
                                   : NULL;
-    g_autoptr(json_t) second = first ? plan_as_json(reconciler, repository, after, &standing, error) : NULL;
+    g_autoptr(json_t) second = first ? plan_as_json(reconciler, repository, after, &state, error) : NULL;
     return second ? json_pack("{sO sO}", "before", first, "after", second) : NULL;
 }
 
 json_t *reconciler_plan(Reconciler *reconciler, const Contents *contents, GError **error)
 {
-    g_auto(Standing) standing = {0};
+    g_auto(WorkspaceState) state = {0};
     if (!sources_refresh_for(reconciler, contents->files, error))
         return NULL;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reconciler->plan_lock);
-    return standing_read(reconciler, &standing, error)
-               ? plan_as_json(reconciler, NULL, contents, &standing, error)
+    return catch_up_with_state(reconciler, &state, error)
+               ? plan_as_json(reconciler, NULL, contents, &state, error)
                : NULL;
 }

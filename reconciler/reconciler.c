@@ -68,9 +68,7 @@ void reconciler_wake(Reconciler *reconciler)
 
 void reconciler_recheck_problems(Reconciler *reconciler)
 {
-    g_autoptr(PGresult) any = pool_query(reconciler->store->state,
-                                         "SELECT FROM workspace WHERE problems <> '[]'", PG_NO_ARGS, NULL);
-    if (any && PQntuples(any) > 0)
+    if (workspace_has_problems(reconciler->store))
         loop_wake(reconciler->applying);
     loop_wake(reconciler->previewing);
 }
@@ -103,22 +101,19 @@ json_t *reconciler_apply(Reconciler *reconciler, const char *approval, GError **
 
 json_t *reconciler_status(Reconciler *reconciler, GError **error)
 {
-    g_autoptr(json_t) status =
-        pool_json(reconciler->store->state,
-                  "SELECT json_build_object('repository', $1::text, 'branch', $2::text, 'forge', $3::text,"
-                  " 'appliedCommit', applied_commit, 'headCommit', head_commit, 'fetchedAt', fetched_at,"
-                  " 'fetchError', fetch_error, 'problems', problems, 'held', held_plan) FROM workspace",
-                  PG_ARGS(mirror_address(reconciler->mirror), reconciler->options.branch,
-                          reconciler->options.forge.kind),
-                  error);
-    json_t *pending = status ? chores_pending(reconciler->store, error) : NULL;
-    return pending && json_object_set_new(status, "pending", pending) == 0 ? g_steal_pointer(&status) : NULL;
+    g_autoptr(json_t) summary = workspace_summary(reconciler->store, error);
+    json_t *pending = summary ? chores_pending(reconciler->store, error) : NULL;
+    if (!pending)
+        return NULL;
+    json_t *status = json_pack("{so so so}", "repository", json_from_text(mirror_address(reconciler->mirror)),
+                               "branch", json_from_text(reconciler->options.branch), "forge",
+                               json_from_text(reconciler->options.forge.kind));
+    json_object_update(status, summary);
+    json_object_set_new(status, "pending", pending);
+    return status;
 }
 
 json_t *reconciler_revisions(Reconciler *reconciler, gint64 before, gint64 limit, GError **error)
 {
-    return pool_rows(reconciler->store->state,
-                     "SELECT id, commit, applied_at AS \"appliedAt\", summary, plan FROM revisions"
-                     " WHERE id < $1::bigint OR $1::bigint = 0 ORDER BY id DESC LIMIT $2",
-                     PG_ARGS(PG_INT(before), PG_INT(limit)), error);
+    return workspace_revisions(reconciler->store, before, limit, error);
 }

@@ -5,6 +5,7 @@
 #include "core/printable.h"
 #include "planner/flow/edit.h"
 #include "reconciler/internal.h"
+#include "streams/store/webhooks.h"
 
 enum { MOST_ATTEMPTS = 6 };
 
@@ -137,28 +138,20 @@ json_t *reconciler_write_back(Reconciler *reconciler, const Change *change, GErr
     return NULL;
 }
 
+/* Each id is tried once. Nothing depends on its being in the file. */
 void write_back_subscription_ids(Reconciler *reconciler)
 {
-    /* Each id is offered once, by whichever replica gets here first. Nothing depends on its being in the
-     * file. */
-    g_autoptr(PGresult) rows =
-        pool_query(reconciler->store->state,
-                   "UPDATE streams SET subscription_id_offered = subscription_id"
-                   " WHERE subscription_id IS DISTINCT FROM subscription_id_offered"
-                   " RETURNING slug, subscription_id, removed_at IS NULL"
-                   " AND subscription_id <> coalesce(definition->>'live.provider_webhook_id', '')",
-                   PG_NO_ARGS, NULL);
-    for (int row = 0; rows && row < PQntuples(rows); row++) {
-        if (!pg_flag(rows, row, 2))
-            continue;
+    g_autoptr(json_t) ids = webhooks_take_new_ids(reconciler->store, NULL);
+    const char *slug;
+    json_t *id;
+    json_object_foreach(ids, slug, id) {
         g_autoptr(GError) error = NULL;
-        g_autoptr(json_t) changes = json_pack("{ss}", "live.provider_webhook_id", pg_text(rows, row, 1));
-        g_autoptr(json_t) result = reconciler_write_back(
-            reconciler, &(Change){pg_text(rows, row, 0), changes, .author = "Weir"}, &error);
+        g_autoptr(json_t) changes = json_pack("{sO}", "live.provider_webhook_id", id);
+        g_autoptr(json_t) result =
+            reconciler_write_back(reconciler, &(Change){slug, changes, .author = "Weir"}, &error);
         if (result)
             loop_wake(reconciler->applying);
         else
-            g_message("%s: the subscription's id was not committed: %s", pg_text(rows, row, 0),
-                      error->message);
+            g_message("%s: the subscription's id was not committed: %s", slug, error->message);
     }
 }

@@ -7,13 +7,6 @@
 
 #define PREFIX "weir_"
 #define OWNER "owner"
-#define IS_GOOD "revoked_at IS NULL AND coalesce(expires_at > now(), true)"
-#define SHOWN                                                                                                \
-    "json_build_object('id', id, 'name', name, 'role', role, 'createdAt', created_at,"                       \
-    " 'expiresAt', expires_at, 'grants', CASE WHEN may_write THEN '{" WRITE_GRANT                            \
-    "}' ELSE '{}' END::text[],"                                                                              \
-    " 'state', CASE WHEN " IS_GOOD                                                                           \
-    " THEN 'active' WHEN revoked_at IS NULL THEN 'expired' ELSE 'revoked' END)"
 
 /* A token is 192 random bits, so a plain hash cannot be searched backwards. */
 enum { HASH_DIGITS = 64, SECRET_DIGITS = 48, ID_DIGITS = 12, LONGEST_NAME = 100 };
@@ -46,16 +39,14 @@ static gboolean identify_hash(const Controller *controller, const char *hash, Ca
         *caller = (Caller){g_strdup(OWNER), ROLE_OWNER, TRUE};
         return TRUE;
     }
-    g_autoptr(PGresult) row = pool_query(
-        controller->store->state, "SELECT name, role, may_write FROM tokens WHERE hash = $1 AND " IS_GOOD,
-        PG_ARGS(hash), NULL);
+    g_auto(TokenHolder) holder = {0};
     /* A stranger is told nothing of the state database. */
-    if (!row)
+    if (!tokens_find(controller->store, hash, &holder, NULL))
         return fail_as(error, ERROR_TRANSIENT, "the token cannot be checked just now; try again");
-    if (PQntuples(row) == 0)
+    if (!holder.name)
         return fail_as(error, ERROR_DENIED, "the token is unknown, expired or revoked");
-    *caller = (Caller){g_strdup(pg_text(row, 0, 0)), ROLE_OWNER, pg_flag(row, 0, 2)};
-    while (caller->role > ROLE_VIEWER && !g_str_equal(ROLES[caller->role], pg_text(row, 0, 1)))
+    *caller = (Caller){g_steal_pointer(&holder.name), ROLE_OWNER, holder.may_write};
+    while (caller->role > ROLE_VIEWER && !g_str_equal(ROLES[caller->role], holder.role))
         caller->role--;
     return TRUE;
 }
@@ -71,12 +62,12 @@ gboolean token_identify(const Controller *controller, const char *token, Caller 
 gboolean session_identify(const Controller *controller, const char *session, Caller *caller, GError **error)
 {
     g_autofree char *hash = digest_hex(session, HASH_DIGITS);
-    g_autoptr(PGresult) row = pool_query(
-        controller->store->state, "SELECT token_hash FROM sessions WHERE hash = $1 AND expires_at > now()",
-        PG_ARGS(hash), NULL);
-    if (!row || PQntuples(row) == 0)
-        return fail_as(error, row ? ERROR_DENIED : ERROR_TRANSIENT, "the session has ended; sign in again");
-    return identify_hash(controller, pg_text(row, 0, 0), caller, error);
+    g_autofree char *token_hash = NULL;
+    gboolean answered = sessions_find(controller->store, hash, &token_hash, NULL);
+    if (!token_hash)
+        return fail_as(error, answered ? ERROR_DENIED : ERROR_TRANSIENT,
+                       "the session has ended; sign in again");
+    return identify_hash(controller, token_hash, caller, error);
 }
 
 void caller_clear(Caller *caller)
@@ -96,12 +87,7 @@ json_t *token_create(Store *store, const TokenSpec *spec, GError **error)
     g_autofree char *secret = random_hex(SECRET_DIGITS);
     g_autofree char *token = g_strconcat(PREFIX, secret, NULL);
     g_autofree char *hash = digest_hex(token, HASH_DIGITS);
-    g_autoptr(json_t) made = pool_json(
-        store->state,
-        "INSERT INTO tokens (id, name, hash, role, may_write, expires_at)"
-        " VALUES ($1, $2, $3, $4, $5, now() + nullif($6::bigint, 0) * interval '1 s')"
-        " ON CONFLICT DO NOTHING RETURNING " SHOWN,
-        PG_ARGS(id, spec->name, hash, spec->role, PG_BOOL(spec->may_write), PG_INT(spec->seconds)), error);
+    g_autoptr(json_t) made = tokens_add(store, id, hash, spec, error);
     if (json_is_null(made))
         return fail_null(error, ERROR_CONFLICT,
                          "a token is named `%s` already; revoke it or choose another name", shown);
@@ -109,24 +95,10 @@ json_t *token_create(Store *store, const TokenSpec *spec, GError **error)
     return g_steal_pointer(&made);
 }
 
-json_t *tokens_list(Store *store, const char *after, gint64 limit, GError **error)
-{
-    return pool_json(store->state,
-                     "SELECT coalesce(json_agg(" SHOWN
-                     "), '[]') FROM (SELECT * FROM tokens WHERE $1::text IS NULL"
-                     " OR created_at < (SELECT created_at FROM tokens WHERE id = $1)"
-                     " ORDER BY created_at DESC LIMIT $2) page",
-                     PG_ARGS(after, PG_INT(limit)), error);
-}
-
 json_t *token_revoke(Store *store, const char *which, GError **error)
 {
     g_autofree char *hash = digest_hex(which, HASH_DIGITS);
-    g_autoptr(json_t) revoked = pool_json(
-        store->state,
-        "UPDATE tokens SET revoked_at = now() WHERE ($1 IN (id, name) OR hash = $2) AND revoked_at IS NULL"
-        " RETURNING " SHOWN,
-        PG_ARGS(which, hash), error);
+    g_autoptr(json_t) revoked = tokens_revoke(store, which, hash, error);
     return json_is_null(revoked)
                ? fail_null(error, ERROR_NOT_FOUND, "no token has that name or id; see `weir token ls`")
                : g_steal_pointer(&revoked);
@@ -137,16 +109,11 @@ char *session_begin(Store *store, const char *token, GError **error)
     g_autofree char *session = random_hex(SECRET_DIGITS);
     g_autofree char *hash = digest_hex(session, HASH_DIGITS);
     g_autofree char *token_hash = digest_hex(token, HASH_DIGITS);
-    return pool_run(store->state,
-                    "WITH ended AS (DELETE FROM sessions WHERE expires_at < now())"
-                    " INSERT INTO sessions VALUES ($1, $2, now() + $3::int * interval '1 s')",
-                    PG_ARGS(hash, token_hash, PG_INT(SESSION_SECONDS)), error)
-               ? g_steal_pointer(&session)
-               : NULL;
+    return sessions_add(store, hash, token_hash, SESSION_SECONDS, error) ? g_steal_pointer(&session) : NULL;
 }
 
 gboolean session_end(Store *store, const char *session, GError **error)
 {
     g_autofree char *hash = digest_hex(session, HASH_DIGITS);
-    return pool_run(store->state, "DELETE FROM sessions WHERE hash = $1", PG_ARGS(hash), error);
+    return sessions_delete(store, hash, error);
 }

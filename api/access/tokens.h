@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/operation.h"
+#include "streams/store/tokens.h"
 
-#define WRITE_GRANT "warehouse:write"
 #define ROLE_NAMES "viewer member admin owner"
 
 /* Either gives ERROR_DENIED for one that is missing, unknown, expired or revoked. */
@@ -17,16 +17,8 @@ gboolean text_holds_token(const char *text);
 /* In constant time. `expected` may be NULL, which nothing equals. */
 gboolean secret_equals(const char *given, const char *expected);
 
-typedef struct {
-    const char *name, *role;
-    gboolean may_write;
-    gint64 seconds; /* until it expires; 0 for never */
-} TokenSpec;
-
-/* Tokens are shown as {"id", "name", "role", "grants", "state", "createdAt", "expiresAt"}; a new one with
- * "token". */
+/* Gives it as tokens_list() shows it, with its secret as "token". */
 json_t *token_create(Store *store, const TokenSpec *spec, GError **error);
-json_t *tokens_list(Store *store, const char *after, gint64 limit, GError **error);
 /* By its name, its id or the token itself, which is all that the finder of a leaked one knows. */
 json_t *token_revoke(Store *store, const char *which, GError **error);
 

@@ -55,7 +55,7 @@ static void serve_health(Request *request)
 /* Ready means that a webhook could be stored. Git, sources and warehouses have no say. */
 static void serve_readiness(Request *request)
 {
-    gboolean ready = pool_run(request->controller->store->state, "SELECT", PG_NO_ARGS, NULL);
+    gboolean ready = store_is_reachable(request->controller->store);
     answer(request, ready ? 200 : 503, "text/plain",
            g_strdup(ready ? "ok\n" : "the state database is not reachable\n"));
 }

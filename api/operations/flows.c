@@ -1,8 +1,9 @@
 #include "api/operations/handlers.h"
-#include "streams/queue/jobs.h"
 #include "streams/run/dispatch.h"
 #include "streams/run/inspect.h"
 #include "streams/store/entities.h"
+#include "streams/store/jobs.h"
+#include "streams/store/runs.h"
 #include "streams/store/status.h"
 
 HANDLER(flow_list_handler)
@@ -54,17 +55,18 @@ HANDLER(flow_rejects)
 
 static json_t *queue_runs(const Call *call, const char *kind, json_t *skipped, GError **error)
 {
-    g_autoptr(PGresult) newest =
-        pool_query(call->store->state, "SELECT max(id) FROM runs", PG_NO_ARGS, error);
-    json_t *runs = newest ? dispatch_manual(call->store, call->stream_id,
-                                            json_object_get(call->input, "entities"), kind, skipped, error)
-                          : NULL;
+    gint64 newest;
+    if (!runs_newest_id(call->store, &newest, error))
+        return NULL;
+    json_t *runs = dispatch_manual(call->store, call->stream_id, json_object_get(call->input, "entities"),
+                                   kind, skipped, error);
+    if (!runs)
+        return NULL;
     gboolean joined = FALSE;
     FOR_EACH_JSON(run, runs)
-        joined |= json_integer_value(run) <= pg_int(newest, 0, 0);
-    return runs ? json_pack("{ss sO? so sb}", "id", call->stream_id, "runId", json_array_get(runs, 0),
-                            "runIds", runs, "resumed", joined)
-                : NULL;
+        joined |= json_integer_value(run) <= newest;
+    return json_pack("{ss sO? so sb}", "id", call->stream_id, "runId", json_array_get(runs, 0), "runIds",
+                     runs, "resumed", joined);
 }
 
 HANDLER(flow_run)
@@ -129,9 +131,8 @@ HANDLER(flow_cancel)
     }
     if (json_array_size(which) == 0)
         json_array_append_new(which, json_pack("{ss}", "stream", call->stream_id));
-    g_auto(Session) session = pool_session(call->store->state, error);
     gint64 count = 0;
-    return session.pg && entities_stop(session.pg, which, &count, error)
+    return entities_cancel_reads(call->store, which, &count, error)
                ? json_pack("{ss sI}", "id", call->stream_id, "cancelled", (json_int_t)count)
                : NULL;
 }

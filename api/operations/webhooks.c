@@ -1,5 +1,5 @@
 #include "api/operations/handlers.h"
-#include "streams/webhooks/inbox.h"
+#include "streams/store/inbox.h"
 #include "streams/webhooks/subscriptions.h"
 
 HANDLER(webhook_set_secret)

@@ -4,6 +4,7 @@
 #include "reconciler/connectors/folders.h"
 #include "reconciler/workspace.h"
 #include "streams/store/catalogs.h"
+#include "streams/store/connections.h"
 
 static const Position START = {1, 1};
 
@@ -175,10 +176,7 @@ gboolean facts_compare_connectors(Facts *facts, Store *store, const json_t *list
     g_autoptr(GArray) applied = stored_connectors(store, error);
     if (!applied || (applied->len == 0 && json_array_size(listed) == 0))
         return applied != NULL;
-    g_autoptr(json_t) connections = pool_rows(
-        store->state,
-        "SELECT id, name, connector, settings, secrecy FROM connections WHERE secrecy IS NOT NULL ORDER BY name",
-        PG_NO_ARGS, error);
+    g_autoptr(json_t) connections = connections_of_workspace_connectors(store, error);
     if (connections)
         compare(&(Comparing){facts, applied, connections, !store->exec.allowed}, listed);
     return connections != NULL;

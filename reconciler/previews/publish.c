@@ -6,15 +6,15 @@
 
 #include "core/digest.h"
 #include "reconciler/previews/preview.h"
+#include "streams/store/previews.h"
 
 #define PLAN_CHECK CHECK_PREFIX "plan"
 #define APPLY_CHECK CHECK_PREFIX "apply"
 
 typedef struct {
     Reconciler *reconciler;
-    Pg *pg;
-    char *world;   /* changes whenever a plan could, other than by a commit */
-    json_t *known; /* by number: {"basis", "comment", "digest", "status"} */
+    PreviewsLock *lock;
+    StoredPreviews stored;
     gboolean again;
 
     /* Only when a pull request is out of date. */
@@ -25,50 +25,45 @@ typedef struct {
 
 static void round_clear(Round *round)
 {
-    g_clear_pointer(&round->pg, pg_close);
-    g_free(round->world);
-    json_decref(round->known);
+    g_clear_pointer(&round->lock, previews_unlock);
+    stored_previews_clear(&round->stored);
     g_clear_pointer(&round->queue, merge_queue_free);
     json_decref(round->heads);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Round, round_clear)
 
+static char *describe_head(const HeadOutcome *head, StatusState *state)
+{
+    *state = STATUS_FAILURE;
+    if (!head->is_applied)
+        return g_strdup("Failed: see weir status");
+    if (head->problems > 0)
+        return g_strdup_printf("Failed: %" G_GINT64_FORMAT " problem(s) in flow files; the rest is applied",
+                               head->problems);
+    *state = head->held_id ? STATUS_PENDING : STATUS_SUCCESS;
+    return head->held_id ? g_strdup_printf("Held: run weir approve %s", head->held_id) : g_strdup("Applied");
+}
+
 static gboolean report_apply(const Round *round, GError **error)
 {
-    g_autoptr(PGresult) row =
-        pg_script_query(round->pg,
-                        "SELECT head_commit, failed OR problem_count > 0, held_plan IS NOT NULL, said,"
-                        " reported IS NOT DISTINCT FROM head_commit || said FROM workspace,"
-                        " LATERAL (SELECT head_commit IS DISTINCT FROM applied_commit AS failed, "
-                        "jsonb_array_length(problems) AS problem_count) counts,"
-                        " LATERAL (SELECT CASE WHEN failed THEN 'Failed: see weir status'"
-                        "  WHEN problem_count > 0 THEN format('Failed: %s problem(s) in flow files;"
-                        " the rest is applied', problem_count)"
-                        "  WHEN held_plan IS NOT NULL THEN format('Held: run weir approve %s', "
-                        "held_plan->>'id') ELSE 'Applied' END AS said) words",
-                        error);
-    if (!row || !pg_text(row, 0, 0) || pg_flag(row, 0, 4))
-        return row != NULL;
-    StatusState state = pg_flag(row, 0, 1)   ? STATUS_FAILURE
-                        : pg_flag(row, 0, 2) ? STATUS_PENDING
-                                             : STATUS_SUCCESS;
-    CommitStatus status = {.commit = pg_text(row, 0, 0),
-                           .context = APPLY_CHECK,
-                           .state = state,
-                           .description = pg_text(row, 0, 3),
-                           .branch = round->reconciler->options.branch};
+    g_auto(HeadOutcome) head = {0};
+    if (!previews_load_head(round->lock, &head, error))
+        return FALSE;
+    if (!head.commit)
+        return TRUE;
+    CommitStatus status = {
+        .commit = head.commit, .context = APPLY_CHECK, .branch = round->reconciler->options.branch};
+    g_autofree char *description = describe_head(&head, &status.state);
+    status.description = description;
+    g_autofree char *report = g_strconcat(head.commit, description, NULL);
+    if (g_strcmp0(report, head.reported) == 0)
+        return TRUE;
     g_autoptr(GError) failure = NULL;
     /* A commit that the forge will not take a status for must not hold up the previews. */
     if (!forge_set_status(round->reconciler->forge, &status, &failure) &&
         !error_is(failure, ERROR_NOT_FOUND) && !error_is(failure, ERROR_INVALID))
         return fail_with(error, &failure);
-    return pg_run(round->pg, "UPDATE workspace SET reported = $1 || $2",
-                  PG_ARGS(pg_text(row, 0, 0), pg_text(row, 0, 3)), error);
-}
-
-static const json_t *known_of(const Round *round, const PullRequest *request)
-{
-    return json_object_get(round->known, PG_INT(request->number));
+    return previews_save_reported(round->lock, report, error);
 }
 
 /* Everything that the request's plans are made from. After the fetch, a queue's commit that the forge lists
@@ -76,7 +71,7 @@ static const json_t *known_of(const Round *round, const PullRequest *request)
 static char *basis_of(const Round *round, const PullRequest *request, const char *branch_head)
 {
     GString *basis = g_string_new(NULL);
-    g_string_printf(basis, "%s %s %s", request->head, branch_head, round->world);
+    g_string_printf(basis, "%s %s %s", request->head, branch_head, round->stored.facts_digest);
     const char *ref;
     json_t *listed;
     json_object_foreach(request->queue, ref, listed) {
@@ -91,9 +86,9 @@ static gboolean put_comment(const Round *round, const PullRequest *request, cons
                             gint64 *id, GError **error)
 {
     Forge *forge = round->reconciler->forge;
-    const json_t *known = known_of(round, request);
-    *id = json_int(known, "comment");
-    if (g_strcmp0(json_text(known, "digest"), preview->digest) == 0)
+    StoredPreview known = stored_preview(&round->stored, request->number);
+    *id = known.comment;
+    if (g_strcmp0(known.digest, preview->digest) == 0)
         return TRUE;
     /* Even with nothing to say: a pull request that was closed for a while may still show an old plan. */
     if (!*id && !forge_find_comment(forge, request->number, PREVIEW_MARKER, id, error))
@@ -103,8 +98,7 @@ static gboolean put_comment(const Round *round, const PullRequest *request, cons
     const char *body = preview->comment ? preview->comment
                                         : PREVIEW_MARKER
                            "\n### Weir plan: No changes\n\nNo flow is touched any more.\n";
-    /* The statement before the write proves that this session, and so the lock, is still there. */
-    return pg_script(round->pg, "SELECT", error) &&
+    return previews_check_lock(round->lock, error) &&
            forge_put_comment(forge, request->number, id, body, error);
 }
 
@@ -118,7 +112,7 @@ static gboolean put_status(const Round *round, const CommitStatus *on, const Pre
     g_autofree char *words = digest_hex(status.description, 32);
     g_autofree char *line = g_strconcat(status.commit, " ", words, "\n", NULL);
     g_string_append(statuses, line);
-    const char *earlier = json_text(known_of(round, status.request), "status");
+    const char *earlier = stored_preview(&round->stored, status.request->number).statuses;
     return (earlier && strstr(earlier, line)) || forge_set_status(round->reconciler->forge, &status, error);
 }
 
@@ -146,13 +140,6 @@ static gboolean put_statuses(const Round *round, const PullRequest *request, con
     return put_status(round, &status, of_head, statuses, error);
 }
 
-/* The request is then out of date, for every replica, until its statuses have been set again. */
-static gboolean forget_statuses(const Round *round, const PullRequest *request, GError **error)
-{
-    return pg_run(round->pg, "UPDATE previews SET basis = '', status = '' WHERE number = $1",
-                  PG_ARGS(PG_INT(request->number)), error);
-}
-
 static gboolean publish(const Round *round, const PullRequest *request, GError **error)
 {
     g_auto(Preview) preview = {0};
@@ -164,14 +151,11 @@ static gboolean publish(const Round *round, const PullRequest *request, GError *
         return FALSE;
     if (!put_statuses(round, request, &preview, statuses, error)) {
         /* Some of them may have changed. */
-        forget_statuses(round, request, NULL);
+        preview_forget_statuses(round->lock, request->number, NULL);
         return FALSE;
     }
-    return pg_run(round->pg,
-                  "INSERT INTO previews VALUES ($1, $2, $3, $4, $5) ON CONFLICT (number) DO UPDATE"
-                  " SET basis = $2, comment = $3, digest = $4, status = $5",
-                  PG_ARGS(PG_INT(request->number), basis, PG_INT(comment), preview.digest, statuses->str),
-                  error);
+    StoredPreview shown = {basis, comment, preview.digest, statuses->str};
+    return preview_save(round->lock, request->number, &shown, error);
 }
 
 /* Those that are up to date too, since they may be ahead in the queue. */
@@ -222,7 +206,7 @@ static gboolean watch_gates(const Round *round, const GPtrArray *requests, GErro
         g_warning("statuses for merge queues and pipelines are delayed: %s", failure->message);
     }
     FOR_EACH(const PullRequest, request, requests) {
-        if (request->gate_changed && !forget_statuses(round, request, error)) {
+        if (request->gate_changed && !preview_forget_statuses(round->lock, request->number, error)) {
             g_clear_pointer(&reconciler->gates_seen, json_decref);
             return FALSE;
         }
@@ -239,22 +223,12 @@ static gboolean refresh_open_requests(Round *round, GError **error)
     g_autoptr(json_t) numbers = json_array();
     FOR_EACH(const PullRequest, request, requests)
         json_array_append_new(numbers, json_integer(request->number));
-    g_autofree char *open = json_to_text(numbers);
-    g_autoptr(PGresult) row =
-        pg_query(round->pg,
-                 "WITH closed AS (DELETE FROM previews WHERE NOT $1::jsonb @> to_jsonb(number))"
-                 " SELECT head_commit, md5(concat(streams_version, held, (SELECT string_agg(id || "
-                 "facts_version, '' ORDER BY id) FROM connections))),"
-                 " (SELECT coalesce(json_object_agg(number, previews), '{}') FROM previews) FROM workspace",
-                 PG_ARGS(open), error);
-    if (!row)
+    if (!previews_load(round->lock, numbers, &round->stored, error))
         return FALSE;
-    round->world = g_strdup(pg_text(row, 0, 1));
-    round->known = pg_json(row, 0, 2);
     g_autoptr(GPtrArray) outdated = g_ptr_array_new();
     FOR_EACH(PullRequest, request, requests) {
-        g_autofree char *basis = basis_of(round, request, PQgetvalue(row, 0, 0));
-        if (g_strcmp0(json_text(known_of(round, request), "basis"), basis) != 0)
+        g_autofree char *basis = basis_of(round, request, round->stored.branch_head);
+        if (g_strcmp0(stored_preview(&round->stored, request->number).basis, basis) != 0)
             g_ptr_array_add(outdated, request);
     }
     return outdated->len == 0 || (fetch_all(round, requests, error) && publish_all(round, outdated, error));
@@ -262,25 +236,21 @@ static gboolean refresh_open_requests(Round *round, GError **error)
 
 gboolean previews_refresh(Reconciler *reconciler, gboolean *again, GError **error)
 {
-    g_auto(Round) round = {.reconciler = reconciler, .pg = pool_connect(reconciler->store->state, error)};
-    /* The timeout takes the lock from a replica that has frozen. */
-    g_autoptr(PGresult) lock =
-        round.pg
-            ? pg_script_query(
-                  round.pg,
-                  "SET idle_session_timeout = '2min'; SELECT pg_try_advisory_lock(hashtext('weir previews'))",
-                  error)
-            : NULL;
-    if (!lock)
+    g_auto(Round) round = {.reconciler = reconciler};
+    if (!previews_try_lock(reconciler->store, &round.lock, error))
         return FALSE;
+    if (!round.lock) {
+        *again = TRUE;
+        return TRUE;
+    }
     g_autoptr(GError) unreported = NULL;
     /* GitLab refuses a status on a protected branch from a token that may still comment. */
-    if (pg_flag(lock, 0, 0) && !report_apply(&round, &unreported)) {
+    if (!report_apply(&round, &unreported)) {
         if (!error_is(unreported, ERROR_DENIED))
             return fail_with(error, &unreported);
         g_warning("the applied commit has no status: %s", unreported->message);
     }
-    gboolean ok = !pg_flag(lock, 0, 0) || refresh_open_requests(&round, error);
-    *again = round.again || !pg_flag(lock, 0, 0);
+    gboolean ok = refresh_open_requests(&round, error);
+    *again = round.again;
     return ok;
 }

@@ -3,6 +3,7 @@
 #include "streams/log/follower.h"
 #include "streams/log/receiver.h"
 #include "streams/run/dispatch.h"
+#include "streams/store/following.h"
 
 enum {
     IDLE_PROGRESS_EVERY = 200 * G_TIME_SPAN_MILLISECOND,
@@ -40,12 +41,12 @@ static gboolean write_table(Follower *follower, Followed *table, TableChanges *c
     GError *failure = NULL;
     if (!followed_is_live(table))
         return TRUE;
-    if (changes->lack && !record_gap(follower, table, GAP_UNKNOWN, changes->lack, error))
+    if (changes->lack && !follower_save_gap(follower, table, GAP_UNKNOWN, changes->lack, error))
         return FALSE;
-    if (names_lost_partition(table, changes) && !record_gap(follower, table, GAP_ROWS, NULL, error))
+    if (names_lost_partition(table, changes) && !follower_save_gap(follower, table, GAP_ROWS, NULL, error))
         return FALSE;
     return !changes->batch || write_changes(follower, table, g_steal_pointer(&changes->batch), &failure) ||
-           (tables_set_aside(follower, table, failure, error) && record_health(follower, error));
+           (tables_set_aside(follower, table, failure, error) && follower_save_health(follower, error));
 }
 
 /* The survey comes after the wait, so that it sees every alteration that these changes were made under. */
@@ -65,9 +66,10 @@ static gboolean keep_house(Follower *follower, Rota *rota, GError **error)
 {
     if (is_due(&rota->survey, SURVEY_EVERY) &&
         !(tables_refresh(follower, SURVEY_EVERY / 2, error) &&
-          (follower->outdated || tables_survey(follower, TRUE, error)) && record_health(follower, error)))
+          (follower->outdated || tables_survey(follower, TRUE, error)) &&
+          follower_save_health(follower, error)))
         return FALSE;
-    return !is_due(&rota->review, REVIEW_EVERY) || record_review(follower, error);
+    return !is_due(&rota->review, REVIEW_EVERY) || follower_review(follower, error);
 }
 
 static gboolean take_step(Follower *follower, Receiver *receiver, Rota *rota, GError **error)
@@ -79,7 +81,7 @@ static gboolean take_step(Follower *follower, Receiver *receiver, Rota *rota, GE
         return TRUE;
     if (changes->transactions->len > 0 ||
         (changes->position > follower->mark.position && is_due(&rota->progress, IDLE_PROGRESS_EVERY))) {
-        if (!record_progress_to(follower, changes->position, error))
+        if (!follower_save_progress(follower, changes->position, error))
             return FALSE;
         receiver_acknowledge(receiver, changes->position);
     }
@@ -101,11 +103,9 @@ static gboolean keep_mark(Follower *follower, const char *loss, GError **error)
 {
     if (loss)
         g_warning("%s: %s; its tables are read again", follower->links->slug, loss);
-    if (record_mark(follower, loss, error))
+    if (following_save_log(follower->links->store, follower->job, &follower->mark, loss, error))
         return TRUE;
-    g_autoptr(PGresult) known = pool_query(follower->links->store->state, "SELECT FROM logs WHERE name = $1",
-                                           PG_ARGS(follower->mark.name), NULL);
-    if (known && PQntuples(known) == 0)
+    if (!log_is_stored(follower->links->store, follower->mark.name))
         follower->driver->drop(follower->links->source, follower->mark.name, NULL);
     return FALSE;
 }
@@ -116,8 +116,9 @@ static gboolean follow_opened(Follower *follower, Log *log, const char *loss, GE
     if (!keep_mark(follower, loss, error) || !tables_survey(follower, TRUE, error) ||
         !tables_refresh(follower, 0, error))
         return FALSE;
-    return follower->outdated || (follower->driver->start(log, &follower->mark, follower->tables, error) &&
-                                  record_health(follower, error) && follow_started(follower, log, error));
+    return follower->outdated ||
+           (follower->driver->start(log, &follower->mark, follower->tables, error) &&
+            follower_save_health(follower, error) && follow_started(follower, log, error));
 }
 
 static void take_rows(Follower *follower)
@@ -143,7 +144,7 @@ static gboolean abandon_log(Follower *follower, const char *loss, GError **error
 static gboolean follow(Follower *follower, GError **error)
 {
     Source *source = follower_source(follower, error);
-    if (!source || !record_load(follower, error))
+    if (!source || !follower_load_log(follower, error))
         return FALSE;
     follower->driver = source->connector->log;
     follower->tables = tables_of(follower, follower->live->route);
@@ -168,8 +169,7 @@ static gboolean load(Follower *follower, GError **error)
     g_autofree char *wanted = bare ? log_name(bare) : NULL;
     /* A follower that was cut off by the dropping of its slot may have reported that late. */
     if (!wanted)
-        return bare && pool_run(links->store->state, "UPDATE streams SET log_error = NULL WHERE id = $1",
-                                PG_ARGS(id), error);
+        return bare && log_set_error(links->store, id, NULL, error);
     g_autoptr(LiveStream) refreshed = stream_refresh(links, id, 0, error);
     follower->fingerprint = refreshed ? stream_fingerprint(links->store, id, error) : NULL;
     follower->live = follower->fingerprint ? stream_load(links->store, id, NULL, error) : NULL;
@@ -214,7 +214,6 @@ gboolean run_follow(Links *links, Job *job, GError **error)
         return fail_as(error, ERROR_CANCELLED, "cancelled");
     g_autofree char *message = error_for_status(failure);
     if (!error_is(failure, ERROR_CANCELLED))
-        pool_run(links->store->state, "UPDATE streams SET log_error = $2 WHERE id = $1",
-                 PG_ARGS(job->stream_id, message), NULL);
+        log_set_error(links->store, job->stream_id, message, NULL);
     return fail_with(error, &failure);
 }

@@ -56,18 +56,17 @@ gboolean tables_survey(Follower *follower, gboolean mends, GError **error);
 /* Takes `failure`. If it is the table's own, the table is set aside and the others go on. */
 gboolean tables_set_aside(Follower *follower, Followed *table, GError *failure, GError **error);
 
-/* record.c: the follower in the state database. Each fails once the job has been taken away. */
-gboolean record_load(Follower *follower, GError **error);
-gboolean record_mark(Follower *follower, const char *loss, GError **error);
+/* bookkeeping.c. Each fails once the job has been taken away. */
+gboolean follower_load_log(Follower *follower, GError **error);
 /* Takes `followed`. */
-gboolean record_table(Follower *follower, Followed *table, json_t *followed, GError **error);
+gboolean follower_save_table(Follower *follower, Followed *table, json_t *followed, GError **error);
 /* Has the table read again. `cause` is shown as its error until then, and may be NULL. */
-gboolean record_gap(Follower *follower, Followed *table, Gap gap, const char *cause, GError **error);
+gboolean follower_save_gap(Follower *follower, Followed *table, Gap gap, const char *cause, GError **error);
 /* That it is following, and which tables it cannot. */
-gboolean record_health(Follower *follower, GError **error);
-gboolean record_progress_to(Follower *follower, gint64 position, GError **error);
+gboolean follower_save_health(Follower *follower, GError **error);
+gboolean follower_save_progress(Follower *follower, gint64 position, GError **error);
 /* Queues the reads that are due, learns which have ended, and sets `outdated` if the stream has changed. */
-gboolean record_review(Follower *follower, GError **error);
+gboolean follower_review(Follower *follower, GError **error);
 
 /* write.c */
 Source *follower_source(Follower *follower, GError **error);

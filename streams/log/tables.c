@@ -75,7 +75,7 @@ gboolean tables_set_aside(Follower *follower, Followed *table, GError *failure, 
     g_autoptr(GError) taken = failure;
     write_close_all(follower);
     g_autofree char *reason = transfer_refusal(follower->links, &taken, error);
-    return reason && record_table(follower, table, json_pack("{ss}", "problem", reason), error);
+    return reason && follower_save_table(follower, table, json_pack("{ss}", "problem", reason), error);
 }
 
 static gboolean find_gap(Follower *follower, const Followed *table, Gap *gap, const char **cause,
@@ -100,12 +100,12 @@ static gboolean has_new_key(const Followed *table)
 /* Rows under the new key would land beside those under the old. The read says what to do about it. */
 static gboolean await_rekeying(Follower *follower, Followed *table, GError **error)
 {
-    return (!has_new_key(table) || record_gap(follower, table, GAP_UNKNOWN, NULL, error)) &&
-           record_table(follower, table,
-                        json_pack("{ss sb}", "problem",
-                                  "its key has changed, and it has not been read under the new one", "rekeys",
-                                  TRUE),
-                        error);
+    return (!has_new_key(table) || follower_save_gap(follower, table, GAP_UNKNOWN, NULL, error)) &&
+           follower_save_table(follower, table,
+                               json_pack("{ss sb}", "problem",
+                                         "its key has changed, and it has not been read under the new one",
+                                         "rekeys", TRUE),
+                               error);
 }
 
 /* A table that waits for its rebuild cannot take changes. It is read once more afterwards. */
@@ -114,8 +114,8 @@ static gboolean take_in(Follower *follower, Followed *table, GError **error)
     if (!table->rebuilds && (has_new_key(table) || json_flag(table->followed, "rekeys")))
         return await_rekeying(follower, table, error);
     if (table->rebuilds || !table->log.shape)
-        return record_table(follower, table, json_pack("{ss*}", "problem", json_string_value(table->verdict)),
-                            error);
+        return follower_save_table(follower, table,
+                                   json_pack("{ss*}", "problem", json_string_value(table->verdict)), error);
     if (json_int(table->followed, "origin") == follower->mark.origin &&
         json_equal(json_object_get(table->followed, "shape"), table->verdict))
         return TRUE;
@@ -125,8 +125,8 @@ static gboolean take_in(Follower *follower, Followed *table, GError **error)
     Gap gap;
     const char *cause;
     return find_gap(follower, table, &gap, &cause, error) &&
-           (gap == GAP_NONE || record_gap(follower, table, gap, cause, error)) &&
-           record_table(follower, table, json_pack("{sO}", "shape", table->verdict), error);
+           (gap == GAP_NONE || follower_save_gap(follower, table, gap, cause, error)) &&
+           follower_save_table(follower, table, json_pack("{sO}", "shape", table->verdict), error);
 }
 
 /* The log is decoded by the columns that were known when it was started. */

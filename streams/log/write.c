@@ -44,8 +44,8 @@ static gboolean find_place(Follower *follower, Followed *table, const json_t *ch
         table->applied = (LogCheckpoint){MAX(stored.version, acknowledged), G_MAXUINT};
     }
     table->written = table->applied.version;
-    return !lost || record_gap(follower, table, GAP_UNKNOWN,
-                               "the destination's table was dropped, emptied or restored", error);
+    return !lost || follower_save_gap(follower, table, GAP_UNKNOWN,
+                                      "the destination's table was dropped, emptied or restored", error);
 }
 
 static gboolean check_unchanged(Follower *follower, const Followed *table, const Transfer *transfer,

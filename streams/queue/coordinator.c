@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "streams/queue/crew.h"
-#include "streams/queue/upkeep.h"
+#include "streams/store/upkeep.h"
 
 enum { RECONNECT_MS = 500, PRUNE_EVERY = 600 };
 
 typedef struct {
     Workers *all;
-    Pg *pg;
+    Upkeep *upkeep;                /* NULL while the state database is out of reach */
     gint64 next_round, next_prune; /* by the monotonic clock */
 } Coordinator;
 
@@ -47,12 +47,14 @@ static gboolean keep_leases(const Coordinator *coordinator, GError **error)
     g_mutex_unlock(&all->lock);
     if (json_array_size(fences) == 0)
         return TRUE;
-    g_autoptr(json_t) held = upkeep_renew(coordinator->pg, all->replica, fences, error);
+    g_autoptr(json_t) held = upkeep_renew(coordinator->upkeep, fences, error);
+    if (!held)
+        return FALSE;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
-    FOR_EACH(const Worker, worker, held ? all->workers : NULL)
+    FOR_EACH(const Worker, worker, all->workers)
         if (has_number(fences, worker->fence) && !has_number(held, worker->fence))
             g_atomic_int_set(&worker->links->urge, URGE_ABORT);
-    return held != NULL;
+    return TRUE;
 }
 
 static gboolean prune_if_due(Coordinator *coordinator, GError **error)
@@ -60,7 +62,7 @@ static gboolean prune_if_due(Coordinator *coordinator, GError **error)
     gboolean more;
     if (g_get_monotonic_time() < coordinator->next_prune)
         return TRUE;
-    if (!upkeep_prune(coordinator->pg, &more, error))
+    if (!upkeep_prune(coordinator->upkeep, &more, error))
         return FALSE;
     coordinator->next_prune = more ? 0 : g_get_monotonic_time() + PRUNE_EVERY * G_TIME_SPAN_SECOND;
     return TRUE;
@@ -69,26 +71,28 @@ static gboolean prune_if_due(Coordinator *coordinator, GError **error)
 static gboolean do_round(Coordinator *coordinator, GError **error)
 {
     Workers *all = coordinator->all;
-    if (!keep_leases(coordinator, error) || !upkeep_end_stalled_sessions(coordinator->pg, error) ||
-        !upkeep_reclaim(coordinator->pg, error) ||
-        (all->options.scheduled && !upkeep_fire_schedules(coordinator->pg, error)))
+    if (!keep_leases(coordinator, error) || !upkeep_end_stalled_sessions(coordinator->upkeep, error) ||
+        !upkeep_reclaim(coordinator->upkeep, error) ||
+        (all->options.scheduled && !upkeep_fire_schedules(coordinator->upkeep, error)))
         return FALSE;
-    g_autoptr(json_t) outlook = upkeep_outlook(coordinator->pg, error);
-    FOR_EACH_JSON(crew, json_object_get(outlook, "crews"))
-        call_crew(all, json_string_value(crew));
-    gint64 wait = CLAMP(json_int(outlook, "wait"), all->options.scheduled ? 1 : 100, 1000);
+    g_auto(GStrv) crews = NULL;
+    gint64 wait;
+    gboolean ok = upkeep_look_ahead(coordinator->upkeep, &crews, &wait, error);
+    FOR_EACH_STRING(crew, crews)
+        call_crew(all, crew);
+    wait = CLAMP(wait, all->options.scheduled ? 1 : 100, 1000);
     coordinator->next_round = g_get_monotonic_time() + wait * G_TIME_SPAN_MILLISECOND;
-    return outlook && prune_if_due(coordinator, error);
+    return ok && prune_if_due(coordinator, error);
 }
 
 static void take_notices(Coordinator *coordinator)
 {
     const WorkerOptions *options = &coordinator->all->options;
-    for (PGnotify *notice; (notice = PQnotifies(pg_raw(coordinator->pg))); PQfreemem(notice)) {
-        if (g_str_equal(notice->extra, "leases"))
+    for (char *notice; (notice = upkeep_next_notice(coordinator->upkeep)); g_free(notice)) {
+        if (g_str_equal(notice, "leases"))
             coordinator->next_round = 0;
-        else if (!call_crew(coordinator->all, notice->extra) && options->on_notice)
-            options->on_notice(notice->extra, options->context);
+        else if (!call_crew(coordinator->all, notice) && options->on_notice)
+            options->on_notice(notice, options->context);
     }
 }
 
@@ -96,7 +100,7 @@ static void wait_ms(Coordinator *coordinator, gint64 milliseconds)
 {
     struct pollfd watched[] = {
         {.fd = coordinator->all->wake_fd, .events = POLLIN},
-        {.fd = coordinator->pg ? PQsocket(pg_raw(coordinator->pg)) : -1, .events = POLLIN}};
+        {.fd = coordinator->upkeep ? upkeep_socket(coordinator->upkeep) : -1, .events = POLLIN}};
     eventfd_t count;
     if (poll(watched, 2, (int)MAX(milliseconds, 0)) > 0 && eventfd_read(watched[0].fd, &count) == 0)
         coordinator->next_round = 0;
@@ -105,16 +109,15 @@ static void wait_ms(Coordinator *coordinator, gint64 milliseconds)
 static gboolean step(Coordinator *coordinator, GError **error)
 {
     Workers *all = coordinator->all;
-    if (!coordinator->pg) {
-        coordinator->pg = pool_connect(all->store->state, error);
-        if (!coordinator->pg || !upkeep_announce(coordinator->pg, all->replica, error))
-            return FALSE;
-    }
+    if (!coordinator->upkeep)
+        coordinator->upkeep = upkeep_open(all->store, all->replica, error);
+    if (!coordinator->upkeep)
+        return FALSE;
     if (g_get_monotonic_time() >= coordinator->next_round && !do_round(coordinator, error))
         return FALSE;
     take_notices(coordinator);
     wait_ms(coordinator, (coordinator->next_round - g_get_monotonic_time()) / G_TIME_SPAN_MILLISECOND + 1);
-    return PQconsumeInput(pg_raw(coordinator->pg)) || pg_fail(coordinator->pg, error);
+    return upkeep_receive(coordinator->upkeep, error);
 }
 
 static gpointer coordinate(gpointer data)
@@ -128,12 +131,12 @@ static gpointer coordinate(gpointer data)
             g_warning("waiting for the state database: %s", error->message);
         complained = !ok;
         /* Ending the session would give up this replica's jobs, so a lost deadlock is simply tried again. */
-        if (!ok && coordinator.pg && PQtransactionStatus(pg_raw(coordinator.pg)) != PQTRANS_IDLE)
-            g_clear_pointer(&coordinator.pg, pg_close);
+        if (!ok && coordinator.upkeep && !upkeep_is_usable(coordinator.upkeep))
+            g_clear_pointer(&coordinator.upkeep, upkeep_close);
         if (!ok)
             wait_ms(&coordinator, RECONNECT_MS);
     }
-    g_clear_pointer(&coordinator.pg, pg_close);
+    g_clear_pointer(&coordinator.upkeep, upkeep_close);
     return NULL;
 }
 

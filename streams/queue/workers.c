@@ -4,7 +4,9 @@
 
 #include "streams/log/logs.h"
 #include "streams/queue/crew.h"
+#include "streams/queue/outcome.h"
 #include "streams/run/jobs.h"
+#include "streams/teardown/teardown.h"
 #include "streams/webhooks/drain.h"
 #include "streams/webhooks/subscriptions.h"
 
@@ -85,7 +87,7 @@ static void do_job(Worker *worker, Job *job)
         g_warning("%s: %s%s%s failed: %s", links->slug ? links->slug : job->stream_id, job->kind,
                   job->run_id ? " of " : "", job->run_id ? job->subject : "", failure->message);
     /* If this fails the lease runs out, and the job is done again. */
-    if (!job_settle(links->store, job, failure, &error))
+    if (!job_put_down(links->store, job, failure, &error))
         g_warning("cannot record the end of a %s job: %s", job->kind, error->message);
     set_fence(worker, 0);
     if (failure)

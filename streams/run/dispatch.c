@@ -103,8 +103,7 @@ static void note_error(Store *store, const char *stream_id, const GError *failur
 {
     g_autofree char *message = error_for_status(failure);
     if (!error_is(failure, ERROR_CANCELLED))
-        pool_run(store->state, "UPDATE streams SET error = $2 WHERE id = $1 AND error IS DISTINCT FROM $2",
-                 PG_ARGS(stream_id, message), NULL);
+        stream_set_error(store, stream_id, message);
 }
 
 gboolean run_dispatch(Links *links, Job *job, GError **error)
@@ -198,22 +197,19 @@ json_t *dispatch_manual(Store *store, const char *stream_id, const json_t *entit
 
 json_t *dispatch_all(Store *store, const char *source_id, json_t *failures, GError **error)
 {
-    g_autoptr(PGresult) streams =
-        pool_query(store->state,
-                   "SELECT id, slug, to_instant(now()) FROM streams WHERE removed_at IS NULL AND NOT paused"
-                   " AND source_id = coalesce($1, source_id) ORDER BY source_id, slug",
-                   PG_ARGS(source_id), error);
-    json_t *all = streams ? json_array() : NULL;
-    for (int row = 0; streams && row < PQntuples(streams); row++) {
+    gint64 now;
+    g_autoptr(GPtrArray) streams = streams_active(store, source_id, &now, error);
+    if (!streams)
+        return NULL;
+    json_t *all = json_array();
+    FOR_EACH(const ActiveStream, stream, streams) {
         g_autoptr(Links) links = links_new_for(store, MANUAL_SECONDS);
         g_autoptr(GError) failure = NULL;
-        g_autoptr(json_t) runs = queue_manual(links, pg_text(streams, row, 0), pg_int(streams, row, 2), NULL,
-                                              "poll", NULL, &failure);
+        g_autoptr(json_t) runs = queue_manual(links, stream->id, now, NULL, "poll", NULL, &failure);
         g_autofree char *message = error_for_status(failure);
         json_array_extend(all, runs);
         if (!runs)
-            json_array_append_new(failures,
-                                  json_pack("{ss ss}", "slug", pg_text(streams, row, 1), "error", message));
+            json_array_append_new(failures, json_pack("{ss ss}", "slug", stream->slug, "error", message));
     }
     return all;
 }

@@ -1,7 +1,8 @@
 #include "streams/run/inspect.h"
 
 #include "streams/run/links.h"
-#include "streams/webhooks/inbox.h"
+#include "streams/store/inbox.h"
+#include "streams/store/row_counts.h"
 
 enum { INSPECT_SECONDS = 30 };
 
@@ -28,23 +29,12 @@ static json_t *count_rows(Store *store, const Route *route, GError **error)
 
 json_t *stream_row_counts(Store *store, const char *stream_id, gboolean refresh, GError **error)
 {
-    g_autoptr(json_t) kept =
-        pool_json(store->state,
-                  "SELECT json_build_object('counts', counts, 'countedAt', counted_at) FROM row_counts"
-                  " WHERE stream_id = $1 AND counted_at > now() - interval '1 min' AND NOT $2",
-                  PG_ARGS(stream_id, PG_BOOL(refresh)), error);
+    g_autoptr(json_t) kept = refresh ? json_null() : row_counts_recent(store, stream_id, error);
     if (!json_is_null(kept))
         return g_steal_pointer(&kept);
     g_autoptr(LiveStream) live = stream_load(store, stream_id, NULL, error);
     g_autoptr(json_t) counts = live ? count_rows(store, live->route, error) : NULL;
-    g_autofree char *text = json_to_text(counts);
-    return !counts
-               ? NULL
-               : pool_json(store->state,
-                           "INSERT INTO row_counts VALUES ($1, $2, now()) ON CONFLICT (stream_id) DO UPDATE"
-                           " SET counts = $2, counted_at = now()"
-                           " RETURNING json_build_object('counts', counts, 'countedAt', counted_at)",
-                           PG_ARGS(stream_id, text), error);
+    return counts ? row_counts_save(store, stream_id, counts, error) : NULL;
 }
 
 static json_t *health_report(const Route *route, const json_t *by_table)

@@ -1,12 +1,10 @@
 /* The jobs of this folder, a file each. */
 #pragma once
 
-#include "streams/queue/jobs.h"
 #include "streams/run/links.h"
+#include "streams/store/jobs.h"
 
 gboolean run_read(Links *links, Job *job, GError **error);
 gboolean run_verify(Links *links, Job *job, GError **error);
 /* A stream has been applied, or one of its schedules is due. */
 gboolean run_dispatch(Links *links, Job *job, GError **error);
-gboolean run_forget(Links *links, Job *job, GError **error);
-gboolean run_teardown(Links *links, Job *job, GError **error);

@@ -4,6 +4,8 @@
 #include "streams/store/connections.h"
 #include "streams/store/entities.h"
 #include "streams/store/renewals.h"
+#include "streams/store/runs.h"
+#include "streams/store/turns.h"
 
 static gboolean is_past(Links *links, Urge urge)
 {
@@ -22,35 +24,23 @@ static gboolean writing_is_cancelled(const Host *host)
     return is_past(host->context, URGE_ABORT);
 }
 
-/* Moves the connection's next free moment on, for every replica. Returns how far off it was before that. */
-static gint64 move_slot(const Links *links, gint64 spacing, gint64 silence)
-{
-    g_autoptr(PGresult) slot = pool_query(
-        links->store->state,
-        "INSERT INTO request_slots AS slot VALUES ($1, now() + ($2::bigint + $3::bigint) * interval '1 us')"
-        " ON CONFLICT (connection_id) DO UPDATE"
-        " SET free_at = greatest(slot.free_at + $2::bigint * interval '1 us', excluded.free_at)"
-        " RETURNING to_instant(free_at) - $2::bigint - to_instant(now())",
-        PG_ARGS(links->source_id, PG_INT(spacing), PG_INT(silence)), NULL);
-    return slot ? MAX(pg_int(slot, 0, 0), 0) : spacing;
-}
-
 static gint64 book_request(const Host *host, gint64 spacing)
 {
-    return move_slot(host->context, spacing, 0);
+    const Links *links = host->context;
+    return requests_book(links->store, links->source_id, spacing);
 }
 
 static void hold_requests(const Host *host, gint64 duration)
 {
-    move_slot(host->context, 0, duration);
+    const Links *links = host->context;
+    requests_hold(links->store, links->source_id, duration);
 }
 
 static void report(const Host *host, const char *activity)
 {
     const Links *links = host->context;
     if (links->run_id)
-        pool_run(links->store->state, "UPDATE runs SET activity = $2 WHERE id = $1 AND state = 'running'",
-                 PG_ARGS(PG_INT(links->run_id), activity), NULL);
+        run_set_activity(links->store, links->run_id, activity);
 }
 
 static gboolean still_writes(const Host *host, const char *stream_id, const char *entity, const char *table)
@@ -60,11 +50,23 @@ static gboolean still_writes(const Host *host, const char *stream_id, const char
 
 static gboolean still_holds(const Host *host, const char *stream_id, gint64 fence)
 {
-    g_autoptr(PGresult) job =
-        pool_query(((Links *)host->context)->store->state,
-                   "SELECT FROM jobs WHERE stream_id = $1 AND fence = $2 AND replica IS NOT NULL",
-                   PG_ARGS(stream_id, PG_INT(fence)), NULL);
-    return !job || PQntuples(job) > 0;
+    return job_is_held(((Links *)host->context)->store, stream_id, fence);
+}
+
+static gboolean renew_for_links(const Host *host, Renewal renewal, gpointer context, GError **error)
+{
+    const Links *links = host->context;
+    g_autoptr(json_t) given = connection_config(links->store, links->source_id, FALSE, error);
+    if (given && !configs_share_addresses(given, links->source_config))
+        return fail_as(error, ERROR_TRANSIENT, "the connection's address was changed while it was in use");
+    return given && renew_given(links->store, links->source_id, given, host, renewal, context, error);
+}
+
+static gboolean run_alone_for_links(const Host *host, gint64 longest, Work work, gpointer context,
+                                    GError **error)
+{
+    const Links *links = host->context;
+    return run_alone(links->store, links->source_id, host, longest, work, context, error);
 }
 
 Links *links_new(Store *store)
@@ -109,18 +111,11 @@ void links_free(Links *links)
     g_free(links);
 }
 
-enum { NAME, CONNECTOR, KEY };
-
-/* KEY changes whenever an open link would no longer do. */
-static PGresult *look_up(const Links *links, const char *id, const char *database, GError **error)
+/* Changes whenever an open link would no longer do. */
+static char *link_key(const char *id, const ConnectionRow *row, const char *database)
 {
-    g_autoptr(PGresult) row = pool_query(
-        links->store->state,
-        "SELECT name, connector, concat_ws('/', id, revision, $2::text) FROM connections WHERE id = $1",
-        PG_ARGS(id, database), error);
-    if (row && PQntuples(row) == 0)
-        return fail_null(error, ERROR_NOT_FOUND, "connection %s has been removed", id);
-    return g_steal_pointer(&row);
+    return g_strdup_printf("%s/%" G_GINT64_FORMAT "%s%s", id, row->revision, database ? "/" : "",
+                           database ? database : "");
 }
 
 static gboolean may_reopen(const Links *links, gconstpointer open, GError **error)
@@ -128,29 +123,32 @@ static gboolean may_reopen(const Links *links, gconstpointer open, GError **erro
     return !open || !links->pinned || fail_as(error, ERROR_CANCELLED, "a connection has changed");
 }
 
-static void note_opening(const Links *links, const char *id, const PGresult *row, GError *failure,
+static void note_opening(const Links *links, const char *id, const ConnectionRow *row, GError *failure,
                          GError **error)
 {
     connection_note(links->store, id, failure);
     if (failure)
-        g_propagate_prefixed_error(error, failure, "connection `%s`: ", pg_text(row, 0, NAME));
+        g_propagate_prefixed_error(error, failure, "connection `%s`: ", row->name);
 }
 
 Source *links_source(Links *links, const char *connection_id, const char *database, GError **error)
 {
-    g_autoptr(PGresult) row = look_up(links, connection_id, database, error);
-    if (!row || (links->source && g_str_equal(links->source_key, pg_text(row, 0, KEY))))
-        return row ? links->source : NULL;
+    g_auto(ConnectionRow) row = {0};
+    if (!connection_load(links->store, connection_id, &row, error))
+        return NULL;
+    g_autofree char *key = link_key(connection_id, &row, database);
+    if (links->source && g_str_equal(links->source_key, key))
+        return links->source;
     if (!may_reopen(links, links->source, error))
         return NULL;
     g_clear_pointer(&links->source, source_close);
     g_free(links->source_key);
     g_free(links->source_id);
-    links->source_key = g_strdup(pg_text(row, 0, KEY));
+    links->source_key = g_steal_pointer(&key);
     links->source_id = g_strdup(connection_id);
     GError *failure = NULL;
     Drivers drivers;
-    if (drivers_find(links->store, pg_text(row, 0, CONNECTOR), &drivers, &failure) && !drivers.connector)
+    if (drivers_find(links->store, row.connector, &drivers, &failure) && !drivers.connector)
         fail_as(&failure, ERROR_INVALID, "it is not a source");
     const Connector *connector = drivers.connector;
     g_autoptr(json_t) config =
@@ -161,27 +159,30 @@ Source *links_source(Links *links, const char *connection_id, const char *databa
     if (links->source_config && connector)
         links->source =
             connector->open(connector, links->source_config, database, &links->source_host, &failure);
-    note_opening(links, connection_id, row, failure, error);
+    note_opening(links, connection_id, &row, failure, error);
     return links->source;
 }
 
 Destination *links_destination(Links *links, const char *connection_id, const char *database, GError **error)
 {
-    g_autoptr(PGresult) row = look_up(links, connection_id, database, error);
-    if (!row || (links->destination && g_str_equal(links->destination_key, pg_text(row, 0, KEY))))
-        return row ? links->destination : NULL;
+    g_auto(ConnectionRow) row = {0};
+    if (!connection_load(links->store, connection_id, &row, error))
+        return NULL;
+    g_autofree char *key = link_key(connection_id, &row, database);
+    if (links->destination && g_str_equal(links->destination_key, key))
+        return links->destination;
     if (!may_reopen(links, links->destination, error))
         return NULL;
     g_clear_pointer(&links->destination, destination_close);
     g_free(links->destination_key);
-    links->destination_key = g_strdup(pg_text(row, 0, KEY));
+    links->destination_key = g_steal_pointer(&key);
     GError *failure = NULL;
-    const Adapter *adapter = adapter_find(pg_text(row, 0, CONNECTOR));
+    const Adapter *adapter = adapter_find(row.connector);
     g_autoptr(json_t) config = adapter ? connection_config(links->store, connection_id, FALSE, &failure)
                                        : fail_null(&failure, ERROR_INVALID, "it is not a destination");
     if (config && adapter)
         links->destination = adapter->open(config, database, &links->destination_host, &failure);
-    note_opening(links, connection_id, row, failure, error);
+    note_opening(links, connection_id, &row, failure, error);
     return links->destination;
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/schema/cursor.h"
 #include "streams/run/dispatch.h"
+#include "streams/run/links.h"
 #include "streams/run/renew.h"
 #include "streams/store/catalogs.h"
 #include "streams/store/connections.h"

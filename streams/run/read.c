@@ -2,11 +2,13 @@
 #include "streams/run/read.h"
 
 #include "core/printable.h"
-#include "streams/log/logs.h"
 #include "streams/run/checkpoint.h"
+#include "streams/run/handshake.h"
 #include "streams/run/jobs.h"
 #include "streams/run/reader.h"
 #include "streams/run/write.h"
+#include "streams/store/entities.h"
+#include "streams/store/runs.h"
 
 enum { REPORT_EVERY = G_USEC_PER_SEC / 2, SETTLING_PAUSE = G_USEC_PER_SEC / 2, MOST_SETTLING_ROUNDS = 20 };
 
@@ -14,7 +16,6 @@ typedef struct {
     Transfer *transfer;
     Job *job;
     Progress progress;
-    char *log; /* that follows on from this read, or NULL */
     Tally tally;
     json_t *watermark; /* once the source has given all its rows */
     gboolean starts_over;
@@ -24,7 +25,6 @@ typedef struct {
 static void run_clear(Run *run)
 {
     json_decref(run->watermark);
-    g_free(run->log);
     progress_clear(&run->progress);
     g_clear_pointer(&run->transfer, transfer_free);
     batch_release_spare();
@@ -38,7 +38,7 @@ static void count(Run *run)
     job->counts =
         (RunCounts){run->progress.rows, run->tally.written, run->tally.deleted, run->tally.rejected};
     if (rejects || g_get_monotonic_time() - run->reported >= REPORT_EVERY) {
-        job_report_counts(run->transfer->links->store, job);
+        run_save_counts(run->transfer->links->store, job);
         run->reported = g_get_monotonic_time();
     }
 }
@@ -109,8 +109,7 @@ static gboolean settle_doubts(Run *run, GError **error)
     }
     /* Records that keep changing are left to the job that applies events. */
     Store *store = run->transfer->links->store;
-    return pool_run(store->state, "UPDATE entities SET in_doubt = true WHERE stream_id = $1 AND name = $2",
-                    PG_ARGS(run->job->stream_id, run->job->subject), error) &&
+    return entity_set_in_doubt(store, run->job->stream_id, run->job->subject, TRUE, error) &&
            job_ask(store, run->job->stream_id, "events", error);
 }
 
@@ -119,7 +118,7 @@ static gboolean begin(Run *run, GError **error)
     Transfer *transfer = run->transfer;
     Job *job = run->job;
     gboolean done = run->progress.already_done;
-    if ((done || transfer->load.resumed) && !job_load_counts(transfer->links->store, job, error))
+    if ((done || transfer->load.resumed) && !run_load_counts(transfer->links->store, job, error))
         return FALSE;
     run->progress.rows = done ? job->counts.rows_read : run->progress.rows;
     if (!done && !transfer->load.resumed)
@@ -156,31 +155,10 @@ static gboolean check_comparable(const Transfer *transfer, GError **error)
                    transfer->leg->name);
 }
 
-/* The entity is looked up again once the follower has taken it in, and the log is caught up with before the
- * load begins: a gap that the read is to close is then behind it, with every change from before the gap. */
-static gboolean join_log(Run *run, Links *links, GError **error)
-{
-    gint64 origin, position;
-    run->log = log_name(run->transfer->live);
-    g_clear_pointer(&run->transfer, transfer_free);
-    if (!log_await_entity(links, run->job, run->log, &origin, error) ||
-        !(run->transfer = transfer_open(links, run->job, run->job->subject, LANE_READS, error)))
-        return FALSE;
-    Source *source = run->transfer->source;
-    if (!run->transfer->mode.follows ||
-        json_int(json_object_get(run->transfer->row, "followed"), "origin") != origin)
-        return fail_as(error, ERROR_CANCELLED, "the stream has just changed");
-    run->transfer->request.log = run->log;
-    if (!source->connector->log->catch_up(source, run->log, &position, error))
-        return FALSE;
-    run->transfer->read_version = origin + position;
-    return TRUE;
-}
-
 static gboolean start(Run *run, Links *links, gboolean compares, GError **error)
 {
-    run->transfer = transfer_open(links, run->job, run->job->subject, LANE_READS, error);
-    if (!run->transfer || (run->transfer->mode.follows && !join_log(run, links, error)))
+    run->transfer = transfer_open_for_read(links, run->job, error);
+    if (!run->transfer)
         return FALSE;
     Transfer *transfer = run->transfer;
     transfer->load.compares = compares;

@@ -2,14 +2,10 @@
  */
 #pragma once
 
-#include "streams/run/links.h"
+#include "streams/store/store.h"
 
-/* For the source of the Links that are the host's context. */
-gboolean renew_for_links(const Host *host, Renewal renewal, gpointer context, GError **error);
-/* The same for the config that the user gave as `given`, whether or not it is stored under `id` yet. */
+/* For the config that the user gave as `given`, whether or not it is stored under `id` yet. */
 gboolean renew_given(Store *store, const char *id, const json_t *given, const Host *host, Renewal renewal,
                      gpointer context, GError **error);
-
-gboolean run_alone_for_links(const Host *host, gint64 longest, Work work, gpointer context, GError **error);
 gboolean run_alone(Store *store, const char *id, const Host *host, gint64 longest, Work work,
                    gpointer context, GError **error);

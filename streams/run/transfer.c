@@ -153,6 +153,7 @@ void transfer_free(Transfer *transfer)
     g_strfreev(transfer->load.cleared);
     g_strfreev(transfer->load.added);
     g_strfreev(transfer->layout_columns);
+    g_free(transfer->log);
     mode_clear(&transfer->mode);
     g_clear_pointer(&transfer->leg, leg_free);
     g_clear_pointer(&transfer->entity, entity_free);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/schema/coerce.h"
-#include "streams/queue/jobs.h"
 #include "streams/run/links.h"
+#include "streams/store/jobs.h"
 #include "streams/store/streams.h"
 
 typedef struct {
@@ -18,7 +18,8 @@ typedef struct {
     GStrv layout_columns;
     Writer *writer;            /* for transfer.c and write.c alone */
     Coercions *coercions;      /* or NULL */
-    gint64 read_version;       /* of every row of a read that has a request.log */
+    char *log;                 /* that follows on from this read, or NULL; see handshake.h */
+    gint64 read_version;       /* of every row of such a read */
     ReadRequest request;       /* all that is the same for every call; its `columns` are owned */
     const json_t *resync_from; /* the watermark of a resync that reads only changes, or NULL */
     gboolean starts_over;      /* a stored position is not to be used */

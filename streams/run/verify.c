@@ -1,6 +1,8 @@
 /* A run that compares one entity with its table, and may mend what differs. */
 #include "streams/run/jobs.h"
 #include "streams/run/read.h"
+#include "streams/store/inbox.h"
+#include "streams/store/runs.h"
 
 enum { MOST_LISTED = 5000, EVENT_PAUSE = G_USEC_PER_SEC / 5, MOST_EVENT_PAUSES = 150 };
 
@@ -55,12 +57,11 @@ static gboolean await_events(Links *links, const Job *job, GError **error)
 {
     gint64 until = g_get_real_time();
     for (guint pauses = 0; pauses < MOST_EVENT_PAUSES; pauses++) {
-        g_autoptr(PGresult) waiting =
-            pool_query(links->store->state,
-                       "SELECT FROM inbox WHERE stream_id = $1 AND error IS NULL AND received <= $2 LIMIT 1",
-                       PG_ARGS(job->stream_id, PG_INT(until)), error);
-        if (!waiting || PQntuples(waiting) == 0)
-            return waiting != NULL;
+        gboolean waiting;
+        if (!inbox_has_waiting(links->store, job->stream_id, until, &waiting, error))
+            return FALSE;
+        if (!waiting)
+            return TRUE;
         if (!host_sleep(&links->source_host, EVENT_PAUSE, error))
             return FALSE;
     }
@@ -78,21 +79,10 @@ static json_t *find_differences(Links *links, Job *job, GError **error)
     return second ? lasting_differences(first, second) : NULL;
 }
 
-/* Keys are row values, so they stay out of the run, which any token may see. */
-static gboolean record(Store *store, const Job *job, const json_t *found, GError **error)
-{
-    g_autofree char *text = json_to_text(found);
-    return pool_run(store->state,
-                    "WITH counted AS (UPDATE runs SET differences = $4::jsonb - 'rows' WHERE id = $3)"
-                    " INSERT INTO verifications VALUES ($1, $2, $3, $4::jsonb -> 'rows')"
-                    " ON CONFLICT (stream_id, entity) DO UPDATE SET run_id = $3, rows = excluded.rows",
-                    PG_ARGS(job->stream_id, job->subject, PG_INT(job->run_id), text), error);
-}
-
 gboolean run_verify(Links *links, Job *job, GError **error)
 {
     g_autoptr(json_t) found = find_differences(links, job, error);
-    if (!found || !record(links->store, job, found, error))
+    if (!found || !run_save_differences(links->store, job, found, error))
         return FALSE;
     if (total_of(found) == 0 || !g_str_equal(job->kind, "repair"))
         return TRUE;

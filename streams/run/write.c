@@ -15,7 +15,7 @@ gboolean transfer_begin(Transfer *transfer, const json_t *checkpoint, GError **e
 /* From the rows as the source gave them to the rows as the table is to hold them. */
 static void transform_rows(Transfer *transfer, Batch *batch)
 {
-    if (transfer->request.log)
+    if (transfer->log)
         batch_stamp(batch, transfer->read_version);
     if (transfer->coercions)
         coercions_apply(transfer->coercions, batch);

@@ -65,6 +65,33 @@ json_t *connection_find(Store *store, const char *name_or_id, GError **error)
     return json_incref(json_array_get(with_abilities(found), 0));
 }
 
+gboolean connection_load(Store *store, const char *id, ConnectionRow *row, GError **error)
+{
+    g_autoptr(PGresult) found = pool_query(
+        store->state, "SELECT name, connector, revision FROM connections WHERE id = $1", PG_ARGS(id), error);
+    if (!found)
+        return FALSE;
+    if (PQntuples(found) == 0)
+        return fail_as(error, ERROR_NOT_FOUND, "connection %s has been removed", id);
+    *row =
+        (ConnectionRow){g_strdup(pg_text(found, 0, 0)), g_strdup(pg_text(found, 0, 1)), pg_int(found, 0, 2)};
+    return TRUE;
+}
+
+void connection_row_clear(ConnectionRow *row)
+{
+    g_free(row->name);
+    g_free(row->connector);
+}
+
+json_t *connections_of_workspace_connectors(Store *store, GError **error)
+{
+    return pool_rows(
+        store->state,
+        "SELECT id, name, connector, settings, secrecy FROM connections WHERE secrecy IS NOT NULL ORDER BY name",
+        PG_NO_ARGS, error);
+}
+
 /* The plan refuses such a manifest, but the connection may have been saved since. */
 static gboolean check_against_manifest(Store *store, const char *id, const WorkspaceConnector *own,
                                        const json_t *config, GError **error)

@@ -20,6 +20,18 @@ typedef struct {
 /* Those of a `kind`, "source" or "database", or all. By name, behind the name `after` unless that is NULL. */
 json_t *connections_list(Store *store, const char *kind, const char *after, gint64 limit, GError **error);
 json_t *connection_find(Store *store, const char *name_or_id, GError **error);
+/* What it takes to open one. */
+typedef struct {
+    char *name, *connector;
+    gint64 revision; /* changes with its config, and with its connector */
+} ConnectionRow;
+
+gboolean connection_load(Store *store, const char *id, ConnectionRow *row, GError **error);
+void connection_row_clear(ConnectionRow *row);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ConnectionRow, connection_row_clear)
+/* {"id", "name", "connector", "settings", "secrecy"} for each connection of a workspace's connector, by name.
+ */
+json_t *connections_of_workspace_connectors(Store *store, GError **error);
 /* Holds secrets. One that is still waiting for them is an error, unless `even_partial`. */
 json_t *connection_config(Store *store, const char *id, gboolean even_partial, GError **error);
 

@@ -26,6 +26,12 @@ gboolean entities_stop(Pg *pg, const json_t *which, gint64 *count, GError **erro
     return result != NULL;
 }
 
+gboolean entities_cancel_reads(Store *store, const json_t *which, gint64 *count, GError **error)
+{
+    g_auto(Session) session = pool_session(store->state, error);
+    return session.pg && entities_stop(session.pg, which, count, error);
+}
+
 gboolean entities_dispose(Pg *pg, const json_t *which, GError **error)
 {
     g_autofree char *text = json_to_text(which);
@@ -141,4 +147,11 @@ gboolean entity_count_events(Store *store, const char *stream_id, const char *en
         " total_rejected = total_rejected + $5, succeeded_at = now() WHERE stream_id = $1 AND name = $2"
         " RETURNING " PG_SKIP_FLUSH,
         PG_ARGS(stream_id, entity, PG_INT(events), PG_INT(written), PG_INT(rejected)), error);
+}
+
+gboolean entity_set_in_doubt(Store *store, const char *stream_id, const char *entity, gboolean in_doubt,
+                             GError **error)
+{
+    return pool_run(store->state, "UPDATE entities SET in_doubt = $3 WHERE stream_id = $1 AND name = $2",
+                    PG_ARGS(stream_id, entity, PG_BOOL(in_doubt)), error);
 }

@@ -13,8 +13,14 @@ gboolean entities_sync(Store *store, const LiveStream *live, GError **error);
 gboolean entities_dispose(Pg *pg, const json_t *which, GError **error);
 /* Cancels their reads, queued or running. */
 gboolean entities_stop(Pg *pg, const json_t *which, gint64 *count, GError **error);
+/* The same outside a transaction. */
+gboolean entities_cancel_reads(Store *store, const json_t *which, gint64 *count, GError **error);
 
 gboolean entity_still_written(Store *store, const char *stream_id, const char *entity, const char *table);
 /* Adds applied events, and the rows they wrote and had rejected, to the entity's totals. */
 gboolean entity_count_events(Store *store, const char *stream_id, const char *entity, gint64 events,
                              gint64 written, gint64 rejected, GError **error);
+
+/* Whether its table has records that must be fetched again. */
+gboolean entity_set_in_doubt(Store *store, const char *stream_id, const char *entity, gboolean in_doubt,
+                             GError **error);

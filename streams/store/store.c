@@ -28,3 +28,8 @@ char *error_for_status(const GError *error)
         return NULL;
     return redact_cut(error->message, LONGEST_ERROR);
 }
+
+gboolean store_is_reachable(Store *store)
+{
+    return pool_run(store->state, "SELECT", PG_NO_ARGS, NULL);
+}

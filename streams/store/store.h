@@ -29,3 +29,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 
 /* An error's message as it may be stored and shown: with no secret, on one line, and not too long. */
 char *error_for_status(const GError *error);
+
+gboolean store_is_reachable(Store *store);

@@ -73,10 +73,11 @@ char *stream_fingerprint(Store *store, const char *id, GError **error)
     return row ? g_strdup(pg_text(row, 0, 0)) : NULL;
 }
 
-GHashTable *streams_load(Pg *pg, GError **error)
+GHashTable *streams_load(Store *store, GError **error)
 {
-    g_autoptr(PGresult) rows = pg_query(
-        pg, "SELECT " STREAM_COLUMNS ", tables FROM streams WHERE removed_at IS NULL", PG_NO_ARGS, error);
+    g_autoptr(PGresult) rows =
+        pool_query(store->state, "SELECT " STREAM_COLUMNS ", tables FROM streams WHERE removed_at IS NULL",
+                   PG_NO_ARGS, error);
     g_autoptr(GHashTable) streams = rows ? streams_new() : NULL;
     for (int row = 0; rows && row < PQntuples(rows); row++) {
         Stream *stream = stream_of_row(rows, row, error);
@@ -126,4 +127,50 @@ char *stream_find(Store *store, const char *text, GError **error)
     }
     return fail_null(error, ERROR_NOT_FOUND,
                      "no running flow fits `%s`; see `weir sync ls` and `weir status`", text);
+}
+
+static void active_stream_free(gpointer data)
+{
+    ActiveStream *stream = data;
+    g_free(stream->id);
+    g_free(stream->slug);
+    g_free(stream);
+}
+
+GPtrArray *streams_active(Store *store, const char *source_id, gint64 *now, GError **error)
+{
+    g_autoptr(PGresult) rows =
+        pool_query(store->state,
+                   "SELECT id, slug, to_instant(now()) FROM streams WHERE removed_at IS NULL AND NOT paused"
+                   " AND source_id = coalesce($1, source_id) ORDER BY source_id, slug",
+                   PG_ARGS(source_id), error);
+    if (!rows)
+        return NULL;
+    *now = PQntuples(rows) > 0 ? pg_int(rows, 0, 2) : 0;
+    GPtrArray *streams = g_ptr_array_new_with_free_func(active_stream_free);
+    for (int row = 0; row < PQntuples(rows); row++) {
+        ActiveStream *stream = g_new(ActiveStream, 1);
+        *stream = (ActiveStream){g_strdup(pg_text(rows, row, 0)), g_strdup(pg_text(rows, row, 1))};
+        g_ptr_array_add(streams, stream);
+    }
+    return streams;
+}
+
+void stream_set_error(Store *store, const char *id, const char *message)
+{
+    pool_run(store->state, "UPDATE streams SET error = $2 WHERE id = $1 AND error IS DISTINCT FROM $2",
+             PG_ARGS(id, message), NULL);
+}
+
+gboolean stream_delete(Store *store, const char *id, gint64 *set_aside, GError **error)
+{
+    g_autoptr(PGresult) gone =
+        pool_query(store->state,
+                   "WITH set_aside AS (DELETE FROM inbox WHERE stream_id = $1"
+                   " AND error IS NOT NULL RETURNING 1),"
+                   " seen AS (DELETE FROM inbox_seen WHERE stream_id = $1)"
+                   " DELETE FROM streams WHERE id = $1 RETURNING (SELECT count(*) FROM set_aside)",
+                   PG_ARGS(id), error);
+    *set_aside = gone && PQntuples(gone) > 0 ? pg_int(gone, 0, 0) : -1;
+    return gone != NULL;
 }

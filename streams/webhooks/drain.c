@@ -3,7 +3,7 @@
 #include "core/schema/checkpoint.h"
 #include "streams/run/write.h"
 #include "streams/store/entities.h"
-#include "streams/webhooks/inbox.h"
+#include "streams/store/inbox.h"
 
 enum {
     GATHERING =
@@ -131,9 +131,7 @@ static gboolean mark_doubt(Drain *drain, const char *entity, gboolean doubt, GEr
 {
     if (doubt)
         json_object_set_new(drain->in_doubt, entity, json_true());
-    gboolean ok = pool_run(drain->links->store->state,
-                           "UPDATE entities SET in_doubt = $3 WHERE stream_id = $1 AND name = $2",
-                           PG_ARGS(drain->job->stream_id, entity, PG_BOOL(doubt)), error);
+    gboolean ok = entity_set_in_doubt(drain->links->store, drain->job->stream_id, entity, doubt, error);
     if (!doubt)
         json_object_del(drain->in_doubt, entity);
     return ok;

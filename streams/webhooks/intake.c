@@ -4,7 +4,8 @@
 
 #include "core/digest.h"
 #include "streams/store/drivers.h"
-#include "streams/webhooks/inbox.h"
+#include "streams/store/inbox.h"
+#include "streams/store/webhooks.h"
 #include "streams/webhooks/signing.h"
 
 enum {
@@ -82,19 +83,18 @@ static gboolean fail_closed(GError **error)
 
 static Settings *load_settings(Store *store, const char *token, GError **error)
 {
-    g_autoptr(PGresult) row =
-        pool_query(store->state,
-                   "SELECT streams.id, connector FROM streams JOIN connections c ON c.id = source_id"
-                   " WHERE webhook_token = $1 AND webhook_open",
-                   PG_ARGS(token), error);
-    if (!row || (PQntuples(row) == 0 && !fail_closed(error)))
-        return NULL;
     g_autoptr(Settings) settings = g_atomic_rc_box_new0(Settings);
+    g_autofree char *connector = NULL;
+    if (!webhook_find_open(store, token, &settings->stream_id, &connector, error))
+        return NULL;
+    if (!settings->stream_id) {
+        fail_closed(error);
+        return NULL;
+    }
     settings->loaded = g_get_monotonic_time();
-    settings->stream_id = g_strdup(pg_text(row, 0, 0));
     g_autoptr(GError) failure = NULL;
     Drivers drivers;
-    if (!drivers_find(store, pg_text(row, 0, 1), &drivers, &failure) || !drivers.connector ||
+    if (!drivers_find(store, connector, &drivers, &failure) || !drivers.connector ||
         !drivers.connector->webhooks)
         return fail_null(error, ERROR_TRANSIENT, "the flow's connector cannot take webhooks just now");
     settings->connector = drivers.connector;

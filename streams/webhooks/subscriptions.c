@@ -1,10 +1,10 @@
 #include "streams/webhooks/subscriptions.h"
 
 #include "streams/store/streams.h"
+#include "streams/store/webhooks.h"
 #include "streams/webhooks/signing.h"
 
 enum { PROVISION_SECONDS = 90 };
-enum { TOKEN, ID, URL, VIA };
 
 static const char NO_SECRET[] =
     "no signing secret is set, so deliveries are refused; run `weir webhook provision`, "
@@ -13,51 +13,24 @@ static const char UNKNOWN_SECRET[] =
     "adopted an existing subscription whose signing secret is unknown, so deliveries are refused; give it to "
     "`weir webhook set-secret`, or run `weir webhook provision --recreate`";
 
-static PGresult *read_subscription(Store *store, const char *stream_id, GError **error)
-{
-    g_autoptr(PGresult) row = pool_query(store->state,
-                                         "SELECT webhook_token, subscription_id, subscription_url,"
-                                         " subscription_via FROM streams WHERE id = $1",
-                                         PG_ARGS(stream_id), error);
-    if (row && PQntuples(row) == 0)
-        return fail_null(error, ERROR_NOT_FOUND, "the stream has been torn down");
-    return g_steal_pointer(&row);
-}
-
-static gboolean set_state(Store *store, const char *stream_id, const char *state, const char *note,
-                          GError **error)
-{
-    return pool_run(store->state, "UPDATE streams SET webhook_state = $2, webhook_note = $3 WHERE id = $1",
-                    PG_ARGS(stream_id, state, note), error);
-}
-
-static gboolean record(Store *store, const char *stream_id, const char *id, const char *url, const char *via,
-                       GError **error)
-{
-    return pool_run(
-        store->state,
-        "UPDATE streams SET subscription_id = $2, subscription_url = $3, subscription_via = $4 WHERE id = $1"
-        " RETURNING CASE WHEN $2 <> subscription_id_offered IS NOT"
-        " FALSE THEN pg_notify('weir', 'reconcile') END",
-        PG_ARGS(stream_id, id, url, via), error);
-}
-
 gboolean subscription_remove(Links *links, const char *stream_id, GError **error)
 {
-    g_autoptr(PGresult) row = read_subscription(links->store, stream_id, error);
-    if (!row || !pg_text(row, 0, VIA))
-        return row != NULL;
+    g_auto(StoredWebhook) stored = {0};
+    if (!webhook_load(links->store, stream_id, &stored, error))
+        return FALSE;
+    if (!stored.via)
+        return TRUE;
     g_autoptr(GError) failure = NULL;
-    Source *source = links_source(links, pg_text(row, 0, VIA), NULL, &failure);
+    Source *source = links_source(links, stored.via, NULL, &failure);
     const WebhookDriver *driver = source ? source->connector->webhooks : NULL;
     if (source && !driver)
         fail_as(&failure, ERROR_INVALID, "its connector no longer has `webhooks`");
-    if (!driver || !driver->unsubscribe(source, pg_text(row, 0, URL), &failure)) {
+    if (!driver || !driver->unsubscribe(source, stored.subscription_url, &failure)) {
         if (error_is(failure, ERROR_TRANSIENT) || error_is(failure, ERROR_CANCELLED))
             return fail_with(error, &failure);
         g_warning("%s: remove its subscription at the provider by hand: %s", links->slug, failure->message);
     }
-    return record(links->store, stream_id, NULL, NULL, NULL, error);
+    return webhook_save_subscription(links->store, stream_id, NULL, NULL, NULL, error);
 }
 
 /* One stream whose webhook is open. */
@@ -65,7 +38,7 @@ typedef struct {
     Links *links;
     LiveStream *live;
     const Connector *connector;
-    PGresult *row;
+    StoredWebhook stored;
     char *url;
     GStrv secrets;
 } Hook;
@@ -73,7 +46,7 @@ typedef struct {
 static void hook_clear(Hook *hook)
 {
     g_clear_pointer(&hook->live, live_stream_free);
-    PQclear(hook->row);
+    stored_webhook_clear(&hook->stored);
     g_free(hook->url);
     g_strfreev(hook->secrets);
 }
@@ -85,8 +58,9 @@ static gboolean hook_load(Hook *hook, Links *links, const char *stream_id, GErro
     Store *store = links->store;
     hook->links = links;
     hook->live = stream_load(store, stream_id, NULL, error);
-    hook->row = hook->live ? read_subscription(store, stream_id, error) : NULL;
-    hook->secrets = hook->row ? signing_secrets(store, stream_id, error) : NULL;
+    if (!hook->live || !webhook_load(store, stream_id, &hook->stored, error))
+        return FALSE;
+    hook->secrets = signing_secrets(store, stream_id, error);
     if (!hook->secrets)
         return FALSE;
     links_name(links, hook->live->stream->slug);
@@ -95,7 +69,7 @@ static gboolean hook_load(Hook *hook, Links *links, const char *stream_id, GErro
         return FALSE;
     hook->connector = drivers.connector;
     if (hook->live->webhook_open && hook->connector->webhooks)
-        hook->url = g_strconcat(store->public_url, "/hooks/flows/", pg_text(hook->row, 0, TOKEN), NULL);
+        hook->url = g_strconcat(store->public_url, "/hooks/flows/", hook->stored.token, NULL);
     return TRUE;
 }
 
@@ -123,17 +97,19 @@ static gboolean ask_provider(const Hook *hook, gboolean recreate, Subscription *
 {
     const Stream *stream = hook->live->stream;
     Store *store = hook->links->store;
-    const char *known = pg_text(hook->row, 0, ID);
+    const char *known = hook->stored.subscription_id;
     g_auto(GStrv) entities = entity_names(hook->live->route);
     SubscriptionRequest request = {hook->url, entities,
                                    known ? known : flow_text(stream->flow, "live.provider_webhook_id"),
                                    hook->secrets[0], recreate};
     Source *source = links_source(hook->links, stream->source_id, NULL, error);
     /* Recorded first, so that a teardown looks for it even if the provider's answer is lost. */
-    return source && record(store, stream->id, known, hook->url, stream->source_id, error) &&
+    return source &&
+           webhook_save_subscription(store, stream->id, known, hook->url, stream->source_id, error) &&
            hook->connector->webhooks->subscribe(source, &request, subscription, error) &&
            (!subscription->secret || signing_secret_set(store, stream->id, subscription->secret, error)) &&
-           record(store, stream->id, subscription->id, hook->url, stream->source_id, error);
+           webhook_save_subscription(store, stream->id, subscription->id, hook->url, stream->source_id,
+                                     error);
 }
 
 static json_t *subscribe(const Hook *hook, gboolean recreate, GError **error)
@@ -145,11 +121,11 @@ static json_t *subscribe(const Hook *hook, gboolean recreate, GError **error)
     g_autofree char *secret = subscription.secret;
     g_autofree char *refusal = error_for_status(failure);
     const char *note = !ok ? refusal : secret || can_verify(hook) ? NULL : UNKNOWN_SECRET;
-    if (!set_state(hook->links->store, hook->live->stream->id,
-                   !ok    ? "error"
-                   : note ? "needs-secret"
-                          : "active",
-                   note, error) ||
+    if (!webhook_set_state(hook->links->store, hook->live->stream->id,
+                           !ok    ? "error"
+                           : note ? "needs-secret"
+                                  : "active",
+                           note, error) ||
         (!ok && !fail_with(error, &failure)))
         return NULL;
     return json_pack("{ss ss ss? ss?}", "status", subscription.created ? "created" : "existing", "endpoint",
@@ -163,29 +139,18 @@ gboolean run_subscribe(Links *links, Job *job, GError **error)
         return TRUE;
     if (!hook_load(&hook, links, job->stream_id, error))
         return FALSE;
-    const char *via = pg_text(hook.row, 0, VIA);
-    gboolean stays = via && g_strcmp0(hook.url, pg_text(hook.row, 0, URL)) == 0 &&
+    const char *via = hook.stored.via;
+    gboolean stays = via && g_strcmp0(hook.url, hook.stored.subscription_url) == 0 &&
                      g_str_equal(via, hook.live->stream->source_id);
     if (!stays && !subscription_remove(links, job->stream_id, error))
         return FALSE;
     if (!hook.url)
-        return set_state(links->store, job->stream_id, NULL, NULL, error);
+        return webhook_set_state(links->store, job->stream_id, NULL, NULL, error);
     if (!stays && !hook.connector->webhooks->subscribes_on_apply(hook.connector))
-        return set_state(links->store, job->stream_id, can_verify(&hook) ? "active" : "needs-secret",
-                         can_verify(&hook) ? NULL : NO_SECRET, error);
+        return webhook_set_state(links->store, job->stream_id, can_verify(&hook) ? "active" : "needs-secret",
+                                 can_verify(&hook) ? NULL : NO_SECRET, error);
     g_autoptr(json_t) result = subscribe(&hook, FALSE, error);
     return result != NULL;
-}
-
-gboolean subscriptions_follow_url(Store *store, GError **error)
-{
-    return pool_run(
-        store->state,
-        "INSERT INTO jobs (stream_id, kind) SELECT id, 'subscribe' FROM streams WHERE removed_at IS NULL AND"
-        " CASE WHEN webhook_open THEN webhook_state IS NULL"
-        " OR subscription_url <> $1 || '/hooks/flows/' || webhook_token"
-        " ELSE subscription_via IS NOT NULL END ON CONFLICT DO NOTHING",
-        PG_ARGS(store->public_url), error);
 }
 
 json_t *subscription_provision(Store *store, const char *stream_id, gboolean recreate, GError **error)
@@ -213,5 +178,5 @@ gboolean subscription_set_secret(Store *store, const char *stream_id, const char
     g_auto(Hook) hook = {0};
     return hook_load(&hook, links, stream_id, error) && require_open(&hook, error) &&
            signing_secret_set(store, stream_id, secret, error) &&
-           set_state(store, stream_id, "active", NULL, error);
+           webhook_set_state(store, stream_id, "active", NULL, error);
 }

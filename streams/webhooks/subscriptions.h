@@ -1,14 +1,12 @@
 /* Keeps the provider's subscription equal to a stream's webhook settings. */
 #pragma once
 
-#include "streams/queue/jobs.h"
 #include "streams/run/links.h"
+#include "streams/store/jobs.h"
 
 gboolean run_subscribe(Links *links, Job *job, GError **error);
 /* Removes the stream's subscription, if it has one. */
 gboolean subscription_remove(Links *links, const char *stream_id, GError **error);
-/* Queues work for the streams whose subscription points at another address than this controller's. */
-gboolean subscriptions_follow_url(Store *store, GError **error);
 
 /* Subscribes now. {"status": created or existing, "endpoint", "providerWebhookId", "note"}, and "secret" in
  * the one reply in which Weir has just made it up for the sender. */

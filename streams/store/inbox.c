@@ -1,4 +1,4 @@
-#include "streams/webhooks/inbox.h"
+#include "streams/store/inbox.h"
 
 #include <string.h>
 
@@ -121,4 +121,14 @@ gboolean inbox_retry(Store *store, const char *stream_id, const char *event_id, 
         pool_query(store->state, "SELECT retry_events($1, $2)", PG_ARGS(stream_id, event_id), error);
     *count = result ? pg_int(result, 0, 0) : 0;
     return result != NULL;
+}
+
+gboolean inbox_has_waiting(Store *store, const char *stream_id, gint64 until, gboolean *waiting,
+                           GError **error)
+{
+    g_autoptr(PGresult) found = pool_query(
+        store->state, "SELECT FROM inbox WHERE stream_id = $1 AND error IS NULL AND received <= $2 LIMIT 1",
+        PG_ARGS(stream_id, PG_INT(until)), error);
+    *waiting = found && PQntuples(found) > 0;
+    return found != NULL;
 }

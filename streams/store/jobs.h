@@ -4,7 +4,7 @@
 
 #include "streams/store/store.h"
 
-enum { LEASE_SECONDS = 15 };
+enum { LEASE_SECONDS = 15, QUICK_RETRIES = 3 /* a run is only called failed after these */ };
 
 typedef struct {
     gint64 rows_read, written, deleted, rejected;
@@ -31,6 +31,16 @@ typedef struct {
 void job_free(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 
+/* What becomes of a job, and of its run, once a worker has put it down. */
+typedef struct {
+    gboolean stays; /* in the queue */
+    gint64 failures;
+    gint64 wait;       /* microseconds until it is due again */
+    const char *error; /* or NULL */
+    const char *run_state;
+    gboolean run_ends;
+} JobOutcome;
+
 /* Whether a job of that kind compares a table with its source. It keeps no progress, and someone waits for
  * it. */
 gboolean job_verifies(const char *kind);
@@ -38,10 +48,10 @@ gboolean job_verifies(const char *kind);
 /* Sets *job to NULL when there is nothing to do. */
 gboolean job_claim(Store *store, const char *crew, gint32 replica, guint per_connection, Job **job,
                    GError **error);
-/* Ends the job, or queues it again, by how it went. Changes nothing if the lease was lost. */
-gboolean job_settle(Store *store, const Job *job, const GError *failure, GError **error);
-void job_report_counts(Store *store, const Job *job);
-gboolean job_load_counts(Store *store, Job *job, GError **error);
+/* Ends the job, or queues it again. Changes nothing if the lease was lost. */
+gboolean job_settle(Store *store, const Job *job, const JobOutcome *outcome, GError **error);
+/* Whether the stream's job with that fence is still in hand. TRUE when that cannot be told. */
+gboolean job_is_held(Store *store, const char *stream_id, gint64 fence);
 
 /* Queues a job that makes things so, or has the one in hand done once more. */
 gboolean job_ask(Store *store, const char *stream_id, const char *kind, GError **error);
@@ -56,3 +66,6 @@ json_t *jobs_queue_reads(Store *store, const char *stream_id, const json_t *enti
 gboolean jobs_pause(Store *store, const char *stream_id, gboolean paused, GError **error);
 /* Whether any job other than a read is in hand, or has yet to have its quick retries. */
 gboolean jobs_are_busy(Store *store, gboolean *busy, GError **error);
+
+/* Whether the stream has events to apply, or checkpoints to discard. */
+gboolean jobs_hold_up_teardown(Store *store, const char *stream_id, gboolean *holding, GError **error);

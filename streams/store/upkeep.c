@@ -1,12 +1,17 @@
-#include "streams/queue/upkeep.h"
+#include "streams/store/upkeep.h"
 
 #include "core/cron.h"
-#include "streams/queue/jobs.h"
+#include "streams/store/jobs.h"
 
 #define REPLICA_LOCKS "1464158546" /* "WEIR" */
 #define PRUNE_STEP "20000"
 
-gboolean upkeep_announce(Pg *pg, gint32 replica, GError **error)
+struct Upkeep {
+    Pg *pg;
+    gint32 replica;
+};
+
+static gboolean announce(Pg *pg, gint32 replica, GError **error)
 {
     return pg_run(pg, "SELECT pg_advisory_lock_shared(" REPLICA_LOCKS ", $1)", PG_ARGS(PG_INT(replica)),
                   error) &&
@@ -14,32 +19,73 @@ gboolean upkeep_announce(Pg *pg, gint32 replica, GError **error)
            pg_script(pg, "LISTEN weir; SET synchronous_commit = off; SET lock_timeout = '2s'", error);
 }
 
-gboolean upkeep_end_stalled_sessions(Pg *pg, GError **error)
+Upkeep *upkeep_open(Store *store, gint32 replica, GError **error)
 {
-    return pg_run(pg,
+    g_autoptr(Pg) pg = pool_connect(store->state, error);
+    if (!pg || !announce(pg, replica, error))
+        return NULL;
+    Upkeep *upkeep = g_new(Upkeep, 1);
+    *upkeep = (Upkeep){g_steal_pointer(&pg), replica};
+    return upkeep;
+}
+
+void upkeep_close(Upkeep *upkeep)
+{
+    pg_close(upkeep->pg);
+    g_free(upkeep);
+}
+
+gboolean upkeep_is_usable(const Upkeep *upkeep)
+{
+    return PQtransactionStatus(pg_raw(upkeep->pg)) == PQTRANS_IDLE;
+}
+
+int upkeep_socket(const Upkeep *upkeep)
+{
+    return PQsocket(pg_raw(upkeep->pg));
+}
+
+gboolean upkeep_receive(Upkeep *upkeep, GError **error)
+{
+    return PQconsumeInput(pg_raw(upkeep->pg)) || pg_fail(upkeep->pg, error);
+}
+
+char *upkeep_next_notice(Upkeep *upkeep)
+{
+    PGnotify *notice = PQnotifies(pg_raw(upkeep->pg));
+    if (!notice)
+        return NULL;
+    char *text = g_strdup(notice->extra);
+    PQfreemem(notice);
+    return text;
+}
+
+gboolean upkeep_end_stalled_sessions(Upkeep *upkeep, GError **error)
+{
+    return pg_run(upkeep->pg,
                   "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database()"
                   " AND usename = session_user AND application_name = $1 AND state = 'active'"
                   " AND wait_event_type = 'Client' AND state_change < now() - $2::int * interval '1 s'",
                   PG_ARGS(POOL_SESSION_NAME, PG_INT(LEASE_SECONDS)), error);
 }
 
-json_t *upkeep_renew(Pg *pg, gint32 replica, const json_t *fences, GError **error)
+json_t *upkeep_renew(Upkeep *upkeep, const json_t *fences, GError **error)
 {
     g_autofree char *text = json_to_text(fences);
     return pg_query_json(
-        pg,
+        upkeep->pg,
         "WITH held AS (SELECT id, fence FROM jobs WHERE replica = $1"
         "  AND fence = ANY (ARRAY(SELECT json_array_elements_text($2)::bigint))),"
         /* A row that someone has locked is renewed the next time round. */
         " renewed AS (UPDATE jobs SET lease_until = now() + $3::int * interval '1 s' WHERE id IN"
         "  (SELECT id FROM jobs WHERE (id, fence) IN (TABLE held) FOR NO KEY UPDATE SKIP LOCKED))"
         " SELECT coalesce(json_agg(fence), '[]') FROM held",
-        PG_ARGS(PG_INT(replica), text, PG_INT(LEASE_SECONDS)), error);
+        PG_ARGS(PG_INT(upkeep->replica), text, PG_INT(LEASE_SECONDS)), error);
 }
 
-gboolean upkeep_reclaim(Pg *pg, GError **error)
+gboolean upkeep_reclaim(Upkeep *upkeep, GError **error)
 {
-    return pg_script(pg,
+    return pg_script(upkeep->pg,
                      "WITH taken AS (UPDATE jobs SET replica = NULL"
                      " WHERE id IN (SELECT id FROM jobs WHERE replica IS NOT NULL"
                      "  AND (lease_until < now() OR replica::oid NOT IN (SELECT objid"
@@ -50,10 +96,10 @@ gboolean upkeep_reclaim(Pg *pg, GError **error)
                      error);
 }
 
-gboolean upkeep_fire_schedules(Pg *pg, GError **error)
+gboolean upkeep_fire_schedules(Upkeep *upkeep, GError **error)
 {
     g_autoptr(PGresult) due = pg_script_query(
-        pg,
+        upkeep->pg,
         "SELECT stream_id, kind, entity, cron, zone, to_instant(due_at), to_instant(now()) FROM schedules"
         " WHERE due_at <= now() ORDER BY due_at LIMIT 1000",
         error);
@@ -69,7 +115,7 @@ gboolean upkeep_fire_schedules(Pg *pg, GError **error)
     g_autofree char *text = json_to_text(ticks);
     /* Of the replicas that saw a tick, only the one that moves it on queues its job. */
     return pg_run(
-        pg,
+        upkeep->pg,
         "WITH fired AS (UPDATE schedules s SET due_at = from_instant(tick.next)"
         "  FROM json_to_recordset($1) AS tick (stream text, kind text, entity text, was bigint, next bigint)"
         "  WHERE (s.stream_id, s.kind, s.entity) = (tick.stream, tick.kind, tick.entity)"
@@ -79,10 +125,10 @@ gboolean upkeep_fire_schedules(Pg *pg, GError **error)
         PG_ARGS(text), error);
 }
 
-json_t *upkeep_outlook(Pg *pg, GError **error)
+gboolean upkeep_look_ahead(Upkeep *upkeep, GStrv *crews, gint64 *wait_ms, GError **error)
 {
-    return pg_query_json(
-        pg,
+    g_autoptr(json_t) ahead = pg_query_json(
+        upkeep->pg,
         "WITH crews AS (SELECT name, (SELECT min(run_at) FROM jobs"
         " WHERE crew = name AND replica IS NULL) AS first,"
         "  (SELECT min(run_at) FROM jobs WHERE crew = name AND replica IS NULL AND run_at > now()) AS next"
@@ -92,13 +138,16 @@ json_t *upkeep_outlook(Pg *pg, GError **error)
         " FROM schedules), now() + '1 s') - now()) * 1000)::bigint)"
         " FROM crews",
         PG_NO_ARGS, error);
+    *crews = json_to_strv(json_object_get(ahead, "crews"));
+    *wait_ms = json_int(ahead, "wait");
+    return ahead != NULL;
 }
 
-gboolean upkeep_prune(Pg *pg, gboolean *more, GError **error)
+gboolean upkeep_prune(Upkeep *upkeep, gboolean *more, GError **error)
 {
     /* Senders give up on a delivery within three days. */
     g_autoptr(PGresult) result = pg_script_query(
-        pg,
+        upkeep->pg,
         "WITH old_runs AS (DELETE FROM runs WHERE id = ANY (ARRAY(SELECT id FROM runs"
         "  WHERE queued_at < now() - interval '30 days' AND finished_at IS NOT NULL LIMIT " PRUNE_STEP
         ")) RETURNING 1),"

@@ -32,3 +32,7 @@ json_t *inbox_list(Store *store, const char *stream_id, const char *status, gint
 /* Queues again the set-aside event with this id, or all with NULL. */
 gboolean inbox_retry(Store *store, const char *stream_id, const char *event_id, gint64 *count,
                      GError **error);
+
+/* Whether an event that was received by the instant `until` is yet to be applied. */
+gboolean inbox_has_waiting(Store *store, const char *stream_id, gint64 until, gboolean *waiting,
+                           GError **error);

@@ -1,6 +1,6 @@
-/* What is left to do once an entity, or a whole stream, is no longer wanted. Tables always stay. */
+#include "streams/teardown/teardown.h"
+
 #include "streams/log/logs.h"
-#include "streams/run/jobs.h"
 #include "streams/store/entities.h"
 #include "streams/webhooks/signing.h"
 #include "streams/webhooks/subscriptions.h"
@@ -45,11 +45,10 @@ gboolean run_forget(Links *links, Job *job, GError **error)
 
 static gboolean check_events_applied(Store *store, const char *stream_id, GError **error)
 {
-    g_autoptr(PGresult) waiting =
-        pool_query(store->state, "SELECT FROM jobs WHERE stream_id = $1 AND kind IN ('events', 'forget')",
-                   PG_ARGS(stream_id), error);
-    return waiting && (PQntuples(waiting) == 0 ||
-                       fail_as(error, ERROR_TRANSIENT, "waiting for its acknowledged events to be applied"));
+    gboolean waits;
+    if (!jobs_hold_up_teardown(store, stream_id, &waits, error))
+        return FALSE;
+    return !waits || fail_as(error, ERROR_TRANSIENT, "waiting for its acknowledged events to be applied");
 }
 
 gboolean run_teardown(Links *links, Job *job, GError **error)
@@ -67,17 +66,12 @@ gboolean run_teardown(Links *links, Job *job, GError **error)
     json_object_foreach(live->entities, entity, row)
         if (!forget(links, job, entity, json_object_get(row, "place"), error))
             return FALSE;
-    g_autoptr(PGresult) gone =
-        signing_secret_delete(store, job->stream_id, error)
-            ? pool_query(store->state,
-                         "WITH set_aside AS (DELETE FROM inbox WHERE stream_id = $1"
-                         " AND error IS NOT NULL RETURNING 1),"
-                         " seen AS (DELETE FROM inbox_seen WHERE stream_id = $1)"
-                         " DELETE FROM streams WHERE id = $1 RETURNING (SELECT count(*) FROM set_aside)",
-                         PG_ARGS(job->stream_id), error)
-            : NULL;
-    if (gone && PQntuples(gone) > 0)
-        g_message("%s: torn down, with %s set-aside events; its tables stay", live->stream->slug,
-                  pg_text(gone, 0, 0));
-    return gone != NULL;
+    gint64 set_aside;
+    if (!signing_secret_delete(store, job->stream_id, error) ||
+        !stream_delete(store, job->stream_id, &set_aside, error))
+        return FALSE;
+    if (set_aside >= 0)
+        g_message("%s: torn down, with %" G_GINT64_FORMAT " set-aside events; its tables stay",
+                  live->stream->slug, set_aside);
+    return TRUE;
 }

@@ -1,11 +1,4 @@
-#include "streams/queue/jobs.h"
-
-enum {
-    QUICK_RETRIES = 3, /* a run is only called failed after these */
-    MOST_FAILURES = 14,
-    LONGEST_WAIT = 900,
-    LONGEST_EVENT_WAIT = 10,
-};
+#include "streams/store/jobs.h"
 
 void job_free(Job *job)
 {
@@ -48,38 +41,7 @@ gboolean job_claim(Store *store, const char *crew, gint32 replica, guint per_con
     return TRUE;
 }
 
-/* What becomes of a job and of its run. */
-typedef struct {
-    gboolean stays;
-    gint64 failures, wait;
-    const char *run_state;
-    gboolean run_ends;
-} Verdict;
-
-static Verdict judge(const Job *job, const GError *failure)
-{
-    if (error_is(failure, ERROR_CANCELLED) || (!failure && job->unfinished))
-        return (Verdict){TRUE, job->progressed ? 0 : job->failures, 0, "queued", FALSE};
-    if (!failure)
-        return (Verdict){.stays = job->repeats_after > 0,
-                         .wait = job->repeats_after,
-                         .run_state = "succeeded",
-                         .run_ends = TRUE};
-    gint64 failures = (job->progressed ? 0 : job->failures) + 1;
-    gboolean is_events = g_str_equal(job->kind, "events") || g_str_equal(job->kind, "follow");
-    /* Acknowledged events are never given up on, nor is the work that an applied plan promised. */
-    gboolean persists = is_events || g_str_equal(job->kind, "teardown") || g_str_equal(job->kind, "unfollow");
-    gboolean mendable = error_is(failure, ERROR_TRANSIENT) || error_is(failure, ERROR_CONFLICT);
-    gint64 most = job_verifies(job->kind) ? QUICK_RETRIES + 1 : MOST_FAILURES;
-    gboolean stays = persists || (mendable && (failures < most || !job->run_id));
-    double seconds = MIN(0.25 * (1 << MIN(failures, 20)), is_events ? LONGEST_EVENT_WAIT : LONGEST_WAIT);
-    gboolean ends = !stays || failures > QUICK_RETRIES;
-    return (Verdict){stays, failures, (gint64)(seconds * g_random_double_range(0.75, 1.25) * G_USEC_PER_SEC),
-                     ends ? "failed" : "queued", ends};
-}
-
-static gboolean settle_run(Pg *pg, const Job *job, const Verdict *verdict, const char *message,
-                           GError **error)
+static gboolean settle_run(Pg *pg, const Job *job, const JobOutcome *outcome, GError **error)
 {
     const RunCounts *counts = &job->counts;
     return pg_run(
@@ -87,11 +49,11 @@ static gboolean settle_run(Pg *pg, const Job *job, const Verdict *verdict, const
                "UPDATE runs SET state = $2, error = $3, activity = NULL, rows_read = $5, rows_written = $6,"
                " rows_deleted = $7, rows_rejected = $8, finished_at = CASE WHEN $4 THEN clock_timestamp() END"
                " WHERE id = $1",
-               PG_ARGS(PG_INT(job->run_id), verdict->run_state, message, PG_BOOL(verdict->run_ends),
+               PG_ARGS(PG_INT(job->run_id), outcome->run_state, outcome->error, PG_BOOL(outcome->run_ends),
                        PG_INT(counts->rows_read), PG_INT(counts->written), PG_INT(counts->deleted),
                        PG_INT(counts->rejected)),
                error) &&
-           (!verdict->run_ends ||
+           (!outcome->run_ends ||
             pg_run(pg, "SELECT record_run_end($1, $2, nullif($3::bigint, -1), $4)",
                    PG_ARGS(PG_INT(job->run_id), PG_INT(job->epoch), PG_INT(job->table_rows), job->drift),
                    error));
@@ -108,47 +70,42 @@ static PGresult *lock_job(Pg *pg, const Job *job, GError **error)
                     PG_ARGS(PG_INT(job->id), PG_INT(job->fence), job->stream_id, job->subject), error);
 }
 
-gboolean job_settle(Store *store, const Job *job, const GError *failure, GError **error)
+static gboolean queue_again(Pg *pg, const Job *job, const JobOutcome *outcome, GError **error)
 {
-    Verdict verdict = judge(job, failure);
-    g_autofree char *message = error_is(failure, ERROR_CANCELLED) ? NULL : error_for_status(failure);
+    return pg_run(pg,
+                  "UPDATE jobs SET replica = NULL, failures = $2, error = $3,"
+                  " run_id = CASE WHEN NOT $5 THEN run_id END,"
+                  " run_at = clock_timestamp() + $4::bigint * interval '1 us' WHERE id = $1",
+                  PG_ARGS(PG_INT(job->id), PG_INT(outcome->failures), outcome->error, PG_INT(outcome->wait),
+                          PG_BOOL(outcome->run_ends)),
+                  error);
+}
+
+static gboolean delete_job(Pg *pg, const Job *job, GError **error)
+{
+    return pg_run(pg, "DELETE FROM jobs WHERE id = $1", PG_ARGS(PG_INT(job->id)), error);
+}
+
+gboolean job_settle(Store *store, const Job *job, const JobOutcome *outcome, GError **error)
+{
     g_auto(Session) session = pool_transaction(store->state, error);
     g_autoptr(PGresult) held = session.pg ? lock_job(session.pg, job, error) : NULL;
     if (!held || PQntuples(held) == 0)
         return held != NULL;
-    gboolean ok = verdict.stays || pg_flag(held, 0, 0)
-                      ? pg_run(session.pg,
-                               "UPDATE jobs SET replica = NULL, failures = $2, error = $3,"
-                               " run_id = CASE WHEN NOT $5 THEN run_id END,"
-                               " run_at = clock_timestamp() + $4::bigint * interval '1 us' WHERE id = $1",
-                               PG_ARGS(PG_INT(job->id), PG_INT(verdict.failures), message,
-                                       PG_INT(verdict.wait), PG_BOOL(verdict.run_ends)),
-                               error)
-                      : pg_run(session.pg, "DELETE FROM jobs WHERE id = $1", PG_ARGS(PG_INT(job->id)), error);
-    return ok && (!job->run_id || settle_run(session.pg, job, &verdict, message, error)) &&
-           pg_end(session.pg, TRUE, error);
+    gboolean was_asked_again = pg_flag(held, 0, 0);
+    gboolean ok = outcome->stays || was_asked_again ? queue_again(session.pg, job, outcome, error)
+                                                    : delete_job(session.pg, job, error);
+    if (ok && job->run_id)
+        ok = settle_run(session.pg, job, outcome, error);
+    return ok && pg_end(session.pg, TRUE, error);
 }
 
-void job_report_counts(Store *store, const Job *job)
+gboolean job_is_held(Store *store, const char *stream_id, gint64 fence)
 {
-    const RunCounts *counts = &job->counts;
-    pool_run(
-        store->state,
-        "UPDATE runs SET rows_read = $2, rows_written = $3, rows_rejected = $4"
-        " WHERE id = $1 AND EXISTS (SELECT FROM jobs WHERE id = $5 AND fence = $6) RETURNING " PG_SKIP_FLUSH,
-        PG_ARGS(PG_INT(job->run_id), PG_INT(counts->rows_read), PG_INT(counts->written),
-                PG_INT(counts->rejected), PG_INT(job->id), PG_INT(job->fence)),
-        NULL);
-}
-
-gboolean job_load_counts(Store *store, Job *job, GError **error)
-{
-    g_autoptr(PGresult) row = pool_query(
-        store->state, "SELECT rows_read, rows_written, rows_deleted, rows_rejected FROM runs WHERE id = $1",
-        PG_ARGS(PG_INT(job->run_id)), error);
-    if (row && PQntuples(row) > 0)
-        job->counts = (RunCounts){pg_int(row, 0, 0), pg_int(row, 0, 1), pg_int(row, 0, 2), pg_int(row, 0, 3)};
-    return row != NULL;
+    g_autoptr(PGresult) job = pool_query(
+        store->state, "SELECT FROM jobs WHERE stream_id = $1 AND fence = $2 AND replica IS NOT NULL",
+        PG_ARGS(stream_id, PG_INT(fence)), NULL);
+    return !job || PQntuples(job) > 0;
 }
 
 gboolean job_ask(Store *store, const char *stream_id, const char *kind, GError **error)
@@ -193,4 +150,13 @@ gboolean jobs_are_busy(Store *store, gboolean *busy, GError **error)
                    PG_ARGS(PG_INT(QUICK_RETRIES)), error);
     *busy = found && PQntuples(found) > 0;
     return found != NULL;
+}
+
+gboolean jobs_hold_up_teardown(Store *store, const char *stream_id, gboolean *holding, GError **error)
+{
+    g_autoptr(PGresult) waiting =
+        pool_query(store->state, "SELECT FROM jobs WHERE stream_id = $1 AND kind IN ('events', 'forget')",
+                   PG_ARGS(stream_id), error);
+    *holding = waiting && PQntuples(waiting) > 0;
+    return waiting != NULL;
 }

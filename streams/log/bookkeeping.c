@@ -1,0 +1,93 @@
+/* Keeps what the follower knows equal to what state has of it. */
+#include "core/strv.h"
+#include "streams/log/follower.h"
+#include "streams/store/following.h"
+
+gboolean follower_load_log(Follower *follower, GError **error)
+{
+    const Stream *stream = follower->live->stream;
+    return following_load_log(follower->links->store, follower->job, stream, &follower->mark, error) &&
+           job_ask(follower->links->store, stream->id, "measure-log", error);
+}
+
+gboolean follower_save_table(Follower *follower, Followed *table, json_t *followed, GError **error)
+{
+    json_object_set_new(followed, "origin", json_integer(follower->mark.origin));
+    if (!table->rebuilds)
+        json_object_set_new(followed, "key", json_from_strv(STRV(table->mode.key)));
+    gboolean same = json_equal(followed, table->followed);
+    json_decref(table->followed);
+    table->followed = followed;
+    return same || following_save_table(follower->links->store, follower->job, table->name, followed,
+                                        table->written, error);
+}
+
+gboolean follower_save_gap(Follower *follower, Followed *table, Gap gap, const char *cause, GError **error)
+{
+    g_autofree char *shown = cause ? g_strconcat(cause, ", so the table is being read again", NULL) : NULL;
+    if (cause)
+        g_warning("%s: %s: %s", follower->links->slug, table->name, shown);
+    table->loaded = FALSE;
+    return following_save_gap(follower->links->store, follower->job, table->name, gap, shown, table->written,
+                              error);
+}
+
+static char *problems_text(const Follower *follower)
+{
+    g_autoptr(json_t) problems = json_copy(follower->unfit);
+    FOR_EACH(const Followed, table, follower->tables)
+        if (json_text(table->followed, "problem"))
+            json_object_set(problems, table->name, json_object_get(table->followed, "problem"));
+    const char *first = json_object_iter_key(json_object_iter(problems));
+    if (!first)
+        return NULL;
+    gsize more = json_object_size(problems) - 1;
+    g_autofree char *others = more ? g_strdup_printf(", nor are %zu more", more) : g_strdup("");
+    return g_strdup_printf("`%s` is not followed%s: %s", first, others, json_text(problems, first));
+}
+
+gboolean follower_save_health(Follower *follower, GError **error)
+{
+    g_autofree char *problems = problems_text(follower);
+    follower->job->failures = 0;
+    return following_save_health(follower->links->store, follower->job, follower->mark.name,
+                                 follower->live->stream->blob, problems, error);
+}
+
+gboolean follower_save_progress(Follower *follower, gint64 position, GError **error)
+{
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(FollowedCounts));
+    FOR_EACH(Followed, table, follower->tables) {
+        FollowedCounts counts = {table->name, table->events, table->tally.written, table->tally.rejected,
+                                 table->written};
+        if (table->events > 0)
+            g_array_append_val(all, counts);
+        table->events = 0;
+        table->tally = (Tally){0};
+    }
+    follower->mark.position = position;
+    return following_save_progress(follower->links->store, follower->job, &follower->mark, all, error);
+}
+
+gboolean follower_review(Follower *follower, GError **error)
+{
+    Store *store = follower->links->store;
+    const char *id = follower->job->stream_id;
+    g_autofree char *fingerprint = stream_fingerprint(store, id, error);
+    g_auto(FollowedReads) reads = {0};
+    if (!fingerprint || !following_load_reads(store, id, &reads, error))
+        return FALSE;
+    follower->outdated |= !g_str_equal(fingerprint, follower->fingerprint);
+    FOR_EACH(Followed, table, follower->tables) {
+        table->loaded = !json_object_get(reads.unread, table->name);
+        table->rejects |= json_flag(reads.rejecting, table->name);
+        gboolean rekeyed = table->loaded && json_flag(table->followed, "rekeys");
+        if (rekeyed && !follower_save_table(follower, table, json_object(), error))
+            return FALSE;
+        follower->outdated |= rekeyed;
+    }
+    if (json_array_size(reads.due) == 0)
+        return TRUE;
+    g_autoptr(json_t) runs = jobs_queue_reads(store, id, reads.due, "first", FALSE, error);
+    return runs != NULL;
+}

@@ -1,0 +1,59 @@
+#include "streams/run/handshake.h"
+
+#include "streams/store/logs.h"
+
+enum { PAUSE = 20 * G_TIME_SPAN_MILLISECOND, LONGEST_WAIT = 60 * G_USEC_PER_SEC };
+
+/* A follower that has been failing gets another try first, since the cause may just have been mended. */
+static gboolean await_follower(Links *links, const Job *job, const char *log, gint64 *origin, GError **error)
+{
+    gboolean has_asked = FALSE;
+    gint64 known_failures = 0;
+    for (gint64 until = g_get_monotonic_time() + LONGEST_WAIT; g_get_monotonic_time() < until;) {
+        g_auto(LogReadiness) now = {0};
+        if (!log_readiness(links->store, job->stream_id, job->subject, log, &now, error))
+            return FALSE;
+        *origin = now.origin;
+        if (now.is_taken_in)
+            return TRUE;
+        if (has_asked && now.failures > known_failures)
+            return fail_as(error, ERROR_INVALID, "%s", now.failure);
+        if (!has_asked && !job_ask(links->store, job->stream_id, "follow", error))
+            return FALSE;
+        has_asked = TRUE;
+        known_failures = now.failures;
+        if (!host_sleep(&links->source_host, PAUSE, error))
+            return FALSE;
+    }
+    return fail_as(error, ERROR_TRANSIENT,
+                   "waiting for the replication slot, which is made once the source's open transactions end");
+}
+
+static gboolean catch_up(Transfer *transfer, const char *log, gint64 origin, GError **error)
+{
+    gint64 followed_origin = json_int(json_object_get(transfer->row, "followed"), "origin");
+    if (!transfer->mode.follows || followed_origin != origin)
+        return fail_as(error, ERROR_CANCELLED, "the stream has just changed");
+    gint64 position;
+    if (!transfer->source->connector->log->catch_up(transfer->source, log, &position, error))
+        return FALSE;
+    transfer->request.log = transfer->log = g_strdup(log);
+    transfer->read_version = origin + position;
+    return TRUE;
+}
+
+Transfer *transfer_open_for_read(Links *links, const Job *job, GError **error)
+{
+    g_autoptr(Transfer) transfer = transfer_open(links, job, job->subject, LANE_READS, error);
+    if (!transfer || !transfer->mode.follows)
+        return g_steal_pointer(&transfer);
+    /* In taking the table in, the follower may find a gap for this read to close. So it is looked up again.
+     */
+    g_autofree char *log = log_name(transfer->live);
+    g_clear_pointer(&transfer, transfer_free);
+    gint64 origin = 0;
+    if (!await_follower(links, job, log, &origin, error))
+        return NULL;
+    transfer = transfer_open(links, job, job->subject, LANE_READS, error);
+    return transfer && catch_up(transfer, log, origin, error) ? g_steal_pointer(&transfer) : NULL;
+}

@@ -1,0 +1,128 @@
+#include "streams/store/following.h"
+
+/* $1 is the stream and $2 the job's fence. */
+#define HELD                                                                                                 \
+    "EXISTS (SELECT FROM jobs WHERE stream_id = $1 AND kind = 'follow' AND fence = $2 AND replica IS NOT NULL)"
+#define HELD_ARGS(job, ...) PG_ARGS((job)->stream_id, PG_INT((job)->fence), __VA_ARGS__)
+
+/* For a statement that returns a row if the job is still held. */
+static PGresult *while_held(Store *store, const char *sql, PgArgs args, GError **error)
+{
+    g_autoptr(PGresult) result = pool_query(store->state, sql, args, error);
+    if (result && PQntuples(result) == 0)
+        return fail_null(error, ERROR_CANCELLED, "cancelled");
+    return g_steal_pointer(&result);
+}
+
+static gboolean run_held(Store *store, const char *sql, PgArgs args, GError **error)
+{
+    g_autoptr(PGresult) result = while_held(store, sql, args, error);
+    return result != NULL;
+}
+
+gboolean following_load_log(Store *store, const Job *job, const Stream *stream, LogMark *mark, GError **error)
+{
+    g_autoptr(PGresult) row = while_held(
+        store,
+        "INSERT INTO logs (stream_id, name, connection_id, database) SELECT $1, $3, $4, $5 WHERE " HELD
+        " ON CONFLICT (name) DO UPDATE SET blob = NULL RETURNING server, origin, position",
+        HELD_ARGS(job, mark->name, stream->source_id, flow_text(stream->flow, "source.database")), error);
+    if (!row)
+        return FALSE;
+    *mark = (LogMark){mark->name, g_strdup(pg_text(row, 0, 0)), pg_int(row, 0, 1), pg_int(row, 0, 2)};
+    return TRUE;
+}
+
+gboolean following_save_log(Store *store, const Job *job, const LogMark *mark, const char *loss,
+                            GError **error)
+{
+    return run_held(
+        store,
+        "UPDATE logs SET server = $4, origin = $5, position = $6, loss = coalesce($7, loss),"
+        " lost_at = CASE WHEN $7 IS NULL THEN lost_at ELSE now() END WHERE name = $3 AND " HELD
+        " RETURNING 1",
+        HELD_ARGS(job, mark->name, mark->server, PG_INT(mark->origin), PG_INT(mark->position), loss), error);
+}
+
+gboolean following_save_table(Store *store, const Job *job, const char *entity, const json_t *followed,
+                              gint64 written, GError **error)
+{
+    g_autofree char *text = json_to_text(followed);
+    return run_held(
+        store,
+        "UPDATE entities SET followed = $4, log_written = $5 WHERE stream_id = $1 AND name = $3 AND " HELD
+        " RETURNING 1",
+        HELD_ARGS(job, entity, text, PG_INT(written)), error);
+}
+
+gboolean following_save_gap(Store *store, const Job *job, const char *entity, Gap gap, const char *shown,
+                            gint64 written, GError **error)
+{
+    static const char *const STORED_AS[] = {[GAP_ROWS] = "explained", [GAP_UNKNOWN] = "unknown"};
+    return run_held(store,
+                    "UPDATE entities SET epoch = fresh_number(), failures = 0, error = $5, log_written = $6,"
+                    " gap = CASE gap WHEN 'unknown' THEN gap ELSE coalesce($4, gap) END"
+                    " WHERE stream_id = $1 AND name = $3 AND " HELD " RETURNING 1",
+                    HELD_ARGS(job, entity, STORED_AS[gap], shown, PG_INT(written)), error);
+}
+
+gboolean following_save_health(Store *store, const Job *job, const char *log, const char *blob,
+                               const char *problems, GError **error)
+{
+    return run_held(
+        store,
+        "WITH stream AS (UPDATE streams SET log_error = $5 WHERE id = $1 AND log_error IS DISTINCT FROM $5 AND " HELD
+        "),"
+        /* A followed table that has no changes is up to date too. */
+        " quiet AS (UPDATE entities SET succeeded_at = now() WHERE stream_id = $1 AND followed ? 'shape'"
+        "  AND backfilled_epoch = epoch AND NOT failing AND NOT retired AND succeeded_at < now() - interval '1 min'"
+        "  AND " HELD "),"
+        " job AS (UPDATE jobs SET error = NULL, failures = 0 WHERE stream_id = $1 AND fence = $2 AND failures > 0)"
+        " UPDATE logs SET blob = $4 WHERE name = $3 AND " HELD " RETURNING 1",
+        HELD_ARGS(job, log, blob, problems), error);
+}
+
+gboolean following_save_progress(Store *store, const Job *job, const LogMark *mark, const GArray *counts,
+                                 GError **error)
+{
+    g_autoptr(json_t) rows = json_array();
+    for (guint i = 0; i < counts->len; i++) {
+        const FollowedCounts *table = &g_array_index(counts, FollowedCounts, i);
+        json_array_append_new(
+            rows, json_pack("{ss sI sI sI sI}", "entity", table->entity, "events", (json_int_t)table->changes,
+                            "written", (json_int_t)table->written, "rejected", (json_int_t)table->rejected,
+                            "version", (json_int_t)table->version));
+    }
+    g_autofree char *text = json_to_text(rows);
+    return run_held(
+        store,
+        "WITH counted AS (UPDATE entities SET total_events = total_events + events, log_written = version,"
+        "  total_written = total_written + written, total_rejected = total_rejected + rejected, succeeded_at = now()"
+        "  FROM json_to_recordset($5) counts (entity text, events bigint, written bigint, rejected bigint, version bigint)"
+        "  WHERE stream_id = $1 AND name = entity AND " HELD ")"
+        " UPDATE logs SET position = $4 WHERE name = $3 AND " HELD " RETURNING 1",
+        HELD_ARGS(job, mark->name, PG_INT(mark->position), text), error);
+}
+
+/* A read that has been given up on is tried again now and then, as no schedule may do so. */
+gboolean following_load_reads(Store *store, const char *stream_id, FollowedReads *reads, GError **error)
+{
+    g_autoptr(PGresult) row = pool_query(
+        store->state,
+        "SELECT coalesce(json_agg(name) FILTER (WHERE unread AND (failures = 0 OR failed_at < now() - interval '15 min')"
+        "  AND NOT EXISTS (SELECT FROM jobs WHERE stream_id = $1 AND kind = 'backfill' AND subject = name)), '[]'),"
+        " coalesce(json_object_agg(name, true) FILTER (WHERE unread), '{}'),"
+        " coalesce(json_object_agg(name, true) FILTER (WHERE total_rejected > 0), '{}')"
+        " FROM (SELECT *, backfilled_epoch IS DISTINCT FROM epoch AS unread FROM entities WHERE stream_id = $1 AND NOT retired) e",
+        PG_ARGS(stream_id), error);
+    if (row)
+        *reads = (FollowedReads){pg_json(row, 0, 0), pg_json(row, 0, 1), pg_json(row, 0, 2)};
+    return row != NULL;
+}
+
+void followed_reads_clear(FollowedReads *reads)
+{
+    json_decref(reads->due);
+    json_decref(reads->unread);
+    json_decref(reads->rejecting);
+}
