@@ -26,14 +26,14 @@ include_directories("${PROJECT_SOURCE_DIR}")
 
 find_package(PkgConfig REQUIRED)
 foreach(library glib-2.0 jansson yaml-0.1 libpq libcurl libsodium libgit2 libmicrohttpd libcrypto
-                libmariadb)
+                libmariadb libseccomp)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 
 include(cmake/Layer.cmake)
 weir_layer(core PkgConfig::glib-2.0 PkgConfig::jansson PkgConfig::yaml-0.1 PkgConfig::libpq
            PkgConfig::libcurl PkgConfig::libsodium PkgConfig::libcrypto m)
-weir_layer(connectors weir_core PkgConfig::libmariadb)
+weir_layer(connectors weir_core PkgConfig::libmariadb PkgConfig::libseccomp)
 weir_embed(weir_connectors builtin_manifests "connectors/*/*.yml")
 weir_layer(state weir_core)
 weir_embed(weir_state state_migrations "state/migrations/*.sql")

@@ -1,12 +1,12 @@
-/* The system calls that reach past Landlock. */
+/* The system calls that reach past Landlock.
+ *
+ * A libseccomp filter has one answer for whatever its rules do not name, and no rule for "neither of these
+ * values" or "from this number on". So there are three filters, and a call must pass them all. Where several
+ * refuse it, the last one to be loaded gives the error. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <linux/sockios.h>
-#include <stddef.h>
-#include <sys/prctl.h>
+#include <seccomp.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,20 +14,18 @@
 #include "connectors/exec/confine.h"
 #include "core/error.h"
 
-#if defined(__x86_64__)
-#define ARCHITECTURE AUDIT_ARCH_X86_64
-#elif defined(__aarch64__)
-#define ARCHITECTURE AUDIT_ARCH_AARCH64
-#endif
-
-#ifdef ARCHITECTURE
+/* Other architectures have further calls, and other ways to pass their arguments. */
+#if defined(__x86_64__) || defined(__aarch64__)
 
 /* Later calls, which include new ways to change a file's mode, seem not to exist, so libraries use older
  * ones. */
 enum { FIRST_UNKNOWN_CALL = 451, SOCKET_TYPE_BITS = 0xf };
 
+/* The kernel ignores the upper half of an `int` argument, so the filters must too. */
+#define INT_BITS G_MAXUINT32
+
 /* clang-format off */
-static const guint REFUSED[] = {
+static const int REFUSED[] = {
     /* Landlock does not cover a file's mode, owner and attributes, nor at first its length. */
     SYS_fchmodat, SYS_fchownat, SYS_truncate, SYS_setxattr, SYS_lsetxattr, SYS_removexattr, SYS_lremovexattr,
 #ifdef SYS_chmod
@@ -43,97 +41,129 @@ static const guint REFUSED[] = {
 /* clang-format on */
 
 /* These take their arguments where a filter cannot see them. */
-static const guint HIDDEN[] = {SYS_io_uring_setup, SYS_openat2};
+static const int HIDDEN[] = {SYS_io_uring_setup, SYS_openat2};
 
-static void emit(GArray *code, guint16 operation, guint32 value, guint8 if_true, guint8 if_false)
+typedef struct {
+    scmp_filter_ctx context;
+    int failure; /* the first, as libseccomp gives it: a negative errno */
+    gboolean has_rule[FIRST_UNKNOWN_CALL];
+} Filter;
+
+static void note(Filter *filter, int result)
 {
-    g_array_append_vals(code, &(struct sock_filter){operation, if_true, if_false, value}, 1);
+    if (filter->failure == 0)
+        filter->failure = result;
 }
 
-static void load(GArray *code, gsize offset)
+/* The calls of other architectures, such as 32-bit x86 and x32, seem not to exist. */
+static Filter filter_begin(guint32 unless_named)
 {
-    emit(code, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+    Filter filter = {.context = seccomp_init(unless_named)};
+    note(&filter, seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
+    note(&filter, seccomp_attr_set(filter.context, SCMP_FLTATR_API_SYSRAWRC, TRUE));
+    return filter;
 }
 
-static void answer(GArray *code, int failure)
+static void add_rule(Filter *filter, guint32 action, int call)
 {
-    emit(code, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | failure, 0, 0);
+    note(filter, seccomp_rule_add(filter->context, action, call, 0));
+    filter->has_rule[call] = TRUE;
 }
 
-static void refuse(GArray *code, guint call, int failure)
+/* For a call where the `mask` bits of one argument are `one` or `other`. */
+static void add_rule_if(Filter *filter, guint32 action, int call, guint argument, guint32 mask, guint32 one,
+                        guint32 other)
 {
-    load(code, offsetof(struct seccomp_data, nr));
-    emit(code, BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1);
-    answer(code, failure);
+    note(filter, seccomp_rule_add(filter->context, action, call, 1,
+                                  SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, one)));
+    note(filter, seccomp_rule_add(filter->context, action, call, 1,
+                                  SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, other)));
+    filter->has_rule[call] = TRUE;
 }
 
-typedef enum { IF_ONE_OF, UNLESS_ONE_OF } Condition;
-
-/* Refuses a call by whether the `mask` bits of an argument are `one` or `other`. */
-static void refuse_by(GArray *code, guint call, guint argument, guint32 mask, Condition condition,
-                      guint32 one, guint32 other)
+static void allow_other_known_calls(Filter *filter)
 {
-    load(code, offsetof(struct seccomp_data, nr));
-    emit(code, BPF_JMP | BPF_JEQ | BPF_K, call, 0, 5);
-    load(code, offsetof(struct seccomp_data, args) + argument * sizeof(guint64));
-    emit(code, BPF_ALU | BPF_AND | BPF_K, mask, 0, 0);
-    gboolean spares_matches = condition == UNLESS_ONE_OF;
-    emit(code, BPF_JMP | BPF_JEQ | BPF_K, one, 1 + spares_matches, 0);
-    emit(code, BPF_JMP | BPF_JEQ | BPF_K, other, spares_matches, !spares_matches);
-    answer(code, EPERM);
+    for (int call = 0; call < FIRST_UNKNOWN_CALL; call++)
+        if (!filter->has_rule[call])
+            add_rule(filter, SCMP_ACT_ALLOW, call);
 }
 
-static void refuse_foreign_calls(GArray *code)
+/* Also frees it. A filter that lacks a rule is not loaded. */
+static gboolean filter_load(Filter *filter, GError **error)
 {
-    load(code, offsetof(struct seccomp_data, arch));
-    emit(code, BPF_JMP | BPF_JEQ | BPF_K, ARCHITECTURE, 1, 0);
-    answer(code, ENOSYS);
-    load(code, offsetof(struct seccomp_data, nr));
-    emit(code, BPF_JMP | BPF_JGE | BPF_K, FIRST_UNKNOWN_CALL, 0, 1);
-    answer(code, ENOSYS);
+    if (filter->failure == 0)
+        filter->failure = seccomp_load(filter->context);
+    seccomp_release(filter->context);
+    return filter->failure == 0 ||
+           fail_as(error, ERROR_INVALID, "the program cannot be isolated, so it was not run: seccomp: %s",
+                   g_strerror(-filter->failure));
 }
 
 /* Opening with O_TRUNC and no right to write empties a file all the same. */
-static void refuse_truncation(GArray *code, guint call, guint argument)
+static void refuse_truncation(Filter *filter, int call, guint argument)
 {
-    refuse_by(code, call, argument, O_ACCMODE | O_TRUNC, IF_ONE_OF, O_RDONLY | O_TRUNC, O_ACCMODE | O_TRUNC);
+    add_rule_if(filter, SCMP_ACT_ERRNO(EPERM), call, argument, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC,
+                O_ACCMODE | O_TRUNC);
 }
 
-static void refuse_signals_to_others(GArray *code)
+/* The first filter refuses the calls and arguments that it names. */
+static gboolean refuse_harmful_calls(gboolean own_signals_only, GError **error)
 {
-    static const guint SENDERS[] = {SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo,
-                                    SYS_rt_tgsigqueueinfo};
-    for (guint i = 0; i < G_N_ELEMENTS(SENDERS); i++)
-        refuse_by(code, SENDERS[i], 0, G_MAXUINT32, UNLESS_ONE_OF, 0, getpid());
-    refuse(code, SYS_pidfd_send_signal, ENOSYS);
-    refuse_by(code, SYS_fcntl, 1, G_MAXUINT32, IF_ONE_OF, F_SETOWN, F_SETOWN_EX);
-    refuse_by(code, SYS_ioctl, 1, G_MAXUINT32, IF_ONE_OF, FIOSETOWN, SIOCSPGRP);
+    Filter filter = filter_begin(SCMP_ACT_ALLOW);
+    for (guint i = 0; i < G_N_ELEMENTS(REFUSED); i++)
+        add_rule(&filter, SCMP_ACT_ERRNO(EPERM), REFUSED[i]);
+    for (guint i = 0; i < G_N_ELEMENTS(HIDDEN); i++)
+        add_rule(&filter, SCMP_ACT_ERRNO(ENOSYS), HIDDEN[i]);
+    refuse_truncation(&filter, SYS_openat, 2);
+#ifdef SYS_open
+    refuse_truncation(&filter, SYS_open, 1);
+#endif
+    if (own_signals_only) {
+        add_rule(&filter, SCMP_ACT_ERRNO(ENOSYS), SYS_pidfd_send_signal);
+        add_rule_if(&filter, SCMP_ACT_ERRNO(EPERM), SYS_fcntl, 1, INT_BITS, F_SETOWN, F_SETOWN_EX);
+        add_rule_if(&filter, SCMP_ACT_ERRNO(EPERM), SYS_ioctl, 1, INT_BITS, FIOSETOWN, SIOCSPGRP);
+    }
+    return filter_load(&filter, error);
+}
+
+/* For a call whose first argument is a process. */
+static void allow_on_itself(Filter *filter, int call)
+{
+    add_rule_if(filter, SCMP_ACT_ALLOW, call, 0, INT_BITS, 0, getpid());
+}
+
+/* The second allows the calls that it names only with the arguments that it names. */
+static gboolean limit_arguments(gboolean own_signals_only, GError **error)
+{
+    Filter filter = filter_begin(SCMP_ACT_ERRNO(EPERM));
+    /* A server behind a Unix socket may trust the user alone. A pair of datagram sockets can address one too.
+     */
+    add_rule_if(&filter, SCMP_ACT_ALLOW, SYS_socket, 0, INT_BITS, AF_INET, AF_INET6);
+    add_rule_if(&filter, SCMP_ACT_ALLOW, SYS_socketpair, 1, SOCKET_TYPE_BITS, SOCK_STREAM, SOCK_SEQPACKET);
+    allow_on_itself(&filter, SYS_prlimit64);
+    if (own_signals_only) {
+        allow_on_itself(&filter, SYS_kill);
+        allow_on_itself(&filter, SYS_tkill);
+        allow_on_itself(&filter, SYS_tgkill);
+        allow_on_itself(&filter, SYS_rt_sigqueueinfo);
+        allow_on_itself(&filter, SYS_rt_tgsigqueueinfo);
+    }
+    allow_other_known_calls(&filter);
+    return filter_load(&filter, error);
+}
+
+/* The third makes later calls seem not to exist. */
+static gboolean hide_unknown_calls(GError **error)
+{
+    Filter filter = filter_begin(SCMP_ACT_ERRNO(ENOSYS));
+    allow_other_known_calls(&filter);
+    return filter_load(&filter, error);
 }
 
 gboolean filter_system_calls(gboolean own_signals_only, GError **error)
 {
-    g_autoptr(GArray) code = g_array_new(FALSE, FALSE, sizeof(struct sock_filter));
-    refuse_foreign_calls(code);
-    for (guint i = 0; i < G_N_ELEMENTS(REFUSED); i++)
-        refuse(code, REFUSED[i], EPERM);
-    for (guint i = 0; i < G_N_ELEMENTS(HIDDEN); i++)
-        refuse(code, HIDDEN[i], ENOSYS);
-    /* A server behind a Unix socket may trust the user alone. A pair of datagram sockets can address one too.
-     */
-    refuse_by(code, SYS_socket, 0, G_MAXUINT32, UNLESS_ONE_OF, AF_INET, AF_INET6);
-    refuse_by(code, SYS_socketpair, 1, SOCKET_TYPE_BITS, UNLESS_ONE_OF, SOCK_STREAM, SOCK_SEQPACKET);
-    refuse_by(code, SYS_prlimit64, 0, G_MAXUINT32, UNLESS_ONE_OF, 0, getpid());
-    refuse_truncation(code, SYS_openat, 2);
-#ifdef SYS_open
-    refuse_truncation(code, SYS_open, 1);
-#endif
-    if (own_signals_only)
-        refuse_signals_to_others(code);
-    emit(code, BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
-    struct sock_fprog program = {code->len, (struct sock_filter *)code->data};
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0 ||
-           fail_as(error, ERROR_INVALID, "the program cannot be isolated, so it was not run: seccomp: %s",
-                   g_strerror(errno));
+    return refuse_harmful_calls(own_signals_only, error) && limit_arguments(own_signals_only, error) &&
+           hide_unknown_calls(error);
 }
 
 #else

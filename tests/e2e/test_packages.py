@@ -56,6 +56,6 @@ def test_the_package_names_its_libraries_and_keeps_its_settings_private(built):
     assert files_under(built / "root") == control | {f"usr/{path}" for path in SHARED} | {
         "usr/share/zsh/vendor-completions/_weir", "lib/systemd/system/weir.service", "etc/weir/weir.env"}
     depends = run("dpkg-deb", "--field", built / "weir.deb", "Depends").stdout
-    assert all(name in depends for name in ("libpq5", "libgit2", "libsodium", "ca-certificates", "tzdata"))
+    assert all(name in depends for name in ("libpq5", "libgit2", "libsodium", "libseccomp2", "ca-certificates", "tzdata"))
     listing = run("dpkg-deb", "--contents", built / "weir.deb").stdout.splitlines()
     assert [line.split()[:2] for line in listing if line.endswith("weir.env")] == [["-rw-------", "root/root"]]

@@ -5,6 +5,8 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,6 +45,43 @@ TEST(the_filter_covers_what_older_landlock_does_not)
     unlink(path);
 }
 
+static gboolean filter_goes_by_arguments(G_GNUC_UNUSED const char *path)
+{
+    int pair[2];
+    struct rlimit limit;
+    if (!filter_system_calls(FALSE, NULL))
+        return FALSE;
+    gboolean allows = socket(AF_INET, SOCK_STREAM, 0) >= 0 &&
+                      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0 &&
+                      prlimit(0, RLIMIT_CORE, NULL, &limit) == 0;
+    gboolean refuses = is_refused(socket(AF_UNIX, SOCK_STREAM, 0)) &&
+                       is_refused(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair)) &&
+                       is_refused(prlimit(getppid(), RLIMIT_CORE, NULL, &limit));
+    return allows && refuses;
+}
+
+TEST(some_calls_are_allowed_only_with_certain_arguments)
+{
+    assert_holds_in_child(filter_goes_by_arguments, NULL);
+}
+
+static gboolean seems_missing(long result)
+{
+    return result < 0 && errno == ENOSYS;
+}
+
+static gboolean filter_hides_calls(G_GNUC_UNUSED const char *path)
+{
+    const long fchmodat2 = 452;
+    return filter_system_calls(FALSE, NULL) && seems_missing(syscall(fchmodat2, -1, "", 0, 0)) &&
+           seems_missing(syscall(SYS_openat2, -1, "", NULL, 0));
+}
+
+TEST(calls_that_the_filter_cannot_judge_seem_not_to_exist)
+{
+    assert_holds_in_child(filter_hides_calls, NULL);
+}
+
 static gboolean hide_landlock(void)
 {
     struct sock_filter code[] = {
@@ -72,6 +111,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_filter_covers_what_older_landlock_does_not),
+        cmocka_unit_test(some_calls_are_allowed_only_with_certain_arguments),
+        cmocka_unit_test(calls_that_the_filter_cannot_judge_seem_not_to_exist),
         cmocka_unit_test(no_program_runs_without_landlock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
