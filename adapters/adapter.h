@@ -28,6 +28,7 @@ typedef struct {
     const char *partition_span; /* hour, day, month or year, of the first of those; NULL for no partitions */
     gboolean
         requires_filter; /* queries must name the partitions that they read, where that can be demanded */
+    gboolean scans_every_partition; /* a merge does not first look for the partitions that hold its keys */
 } Target;
 
 /* What the destination holds for a target. Borrowed from the writer. */

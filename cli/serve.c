@@ -7,6 +7,7 @@
 #include "cli/input.h"
 #include "cli/once.h"
 #include "cli/programs.h"
+#include "cli/run_options.h"
 #include "core/log.h"
 #include "core/private_file.h"
 #include "core/redact.h"
@@ -68,8 +69,7 @@ static gboolean read_options(Serving *serving, GError **error)
                        "--repo is missing: the workspace's path or address (`weir init` makes one)");
     if (!flag_number(arguments, "workers", 1, 256, &workers, error) ||
         !flag_number(arguments, "runs-per-connection", 1, 1024, &per_connection, error) ||
-        !flag_number(arguments, "lanes", 0, 16, &serving->working.lanes, error) ||
-        !flag_number(arguments, "handover-rows", 1, G_MAXINT64 / 2, &serving->working.handover_rows, error) ||
+        !read_run_options(arguments, &serving->working.runs, error) ||
         !flag_duration(arguments, "git-poll", &serving->reconciling.poll, error) ||
         !flag_duration(arguments, "git-timeout", &patience, error) ||
         !read_exec_policy(arguments, &serving->exec, error))

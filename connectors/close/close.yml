@@ -346,7 +346,7 @@ page: |
   entities, by `weir sync backfill`, under `append` and `overwrite`, and when the last full read is too old or
   missing.
 
-  | The controller's variable | Meaning | Default |
+  | Variable, read when the controller starts | Meaning | Default |
   |---|---|---|
   | `CDC_INCREMENTAL_RESYNC` | `off` makes every resync full | `on` |
   | `CDC_INCREMENTAL_RESYNC_OVERLAP_HOURS` | The overlap; never less than a poll's 15 minutes | 6 |

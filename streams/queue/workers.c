@@ -10,13 +10,7 @@
 #include "streams/webhooks/drain.h"
 #include "streams/webhooks/subscriptions.h"
 
-enum {
-    MOST_USUAL_LANES = 3,
-    EVENT_WORKERS = 2,
-    CHORE_WORKERS = 2,
-    LINGER = 2 * G_USEC_PER_SEC,
-    GRACE = 10 * G_USEC_PER_SEC
-};
+enum { EVENT_WORKERS = 2, CHORE_WORKERS = 2, LINGER = 2 * G_USEC_PER_SEC, GRACE = 10 * G_USEC_PER_SEC };
 
 static const struct {
     const char *kind;
@@ -47,9 +41,7 @@ static void hire(Workers *all, Crew *crew, guint count)
     for (guint i = 0; i < count; i++) {
         Worker *worker = g_new0(Worker, 1);
         *worker = (Worker){.all = all, .crew = crew, .links = links_new(all->store)};
-        worker->links->handover_rows = all->options.handover_rows;
-        worker->links->lanes =
-            all->options.lanes ? all->options.lanes : CLAMP(g_get_num_processors() / 2, 1, MOST_USUAL_LANES);
+        worker->links->options = all->options.runs;
         g_ptr_array_add(all->workers, worker);
         worker->thread = g_thread_new(crew->name, work, worker);
     }

@@ -2,6 +2,7 @@
  * a coordinator that keeps their leases and the clock. */
 #pragma once
 
+#include "streams/run/options.h"
 #include "streams/store/store.h"
 
 typedef struct Workers Workers;
@@ -9,8 +10,7 @@ typedef struct Workers Workers;
 typedef struct {
     guint readers;
     guint per_connection; /* reads at once, across all replicas */
-    gint64 handover_rows;
-    gint64 lanes;       /* 0 to go by the number of cores */
+    RunOptions runs;
     gboolean scheduled; /* FALSE to fire no schedule */
     /* Optional. Told of each notification that is not about jobs, on the coordinator's thread. */
     void (*on_notice)(const char *notice, gpointer context);

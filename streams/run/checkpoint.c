@@ -132,8 +132,8 @@ static gboolean settle_load(Progress *progress, GError **error)
     gboolean stale = !current || load->rebuild || has_new_columns(progress) ||
                      any_reads_differently(transfer, done) || g_strcmp0(done->cursor, mode->cursor) != 0;
     load->whole = stale || !g_str_equal(job->kind, "poll") || !mode->incremental;
-    if (!stale && !resync_narrow(transfer, job, &done->resync, error))
-        return FALSE;
+    if (!stale)
+        resync_narrow(transfer, job, &done->resync);
     load->window_column = transfer->entity->window_column;
     load->window_from = json_text(done->watermark, "window_from");
     load->fills = !done->exists && transfer->entity->seldom_repeats && mode->conflict != CONFLICT_IGNORE &&

@@ -1,6 +1,7 @@
 /* One thread's open source and destination, kept from job to job, and the Host that their drivers call. */
 #pragma once
 
+#include "streams/run/options.h"
 #include "streams/store/drivers.h"
 #include "streams/store/store.h"
 
@@ -16,9 +17,8 @@ typedef struct {
     gint reading_is_off; /* the writer has stopped, so the reader should */
     gint64 deadline;     /* by the monotonic clock; 0 for none */
     gint64 run_id;
-    gint64 handover_rows;
-    guint lanes;
-    char *slug; /* for the log */
+    RunOptions options; /* zero unless these are a worker's */
+    char *slug;         /* for the log */
 
     Host source_host, destination_host;
     gboolean

@@ -64,7 +64,8 @@ static gboolean copy_rows(Run *run, GError **error)
 {
     Transfer *transfer = run->transfer;
     /* Going on may make the source sort what is left, so turns lengthen with the load. */
-    gint64 handover_at = run->progress.rows + MAX(transfer->links->handover_rows, run->progress.rows / 2);
+    gint64 handover_at =
+        run->progress.rows + MAX(transfer->links->options.handover_rows, run->progress.rows / 2);
     g_autoptr(Reader) reader = reader_start(transfer);
     for (;;) {
         g_autoptr(Batch) batch = NULL;

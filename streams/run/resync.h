@@ -6,9 +6,8 @@
 #include "core/schema/checkpoint.h"
 #include "streams/run/transfer.h"
 
-/* Turns transfer->load into a partial read from the last backfill on, if the job and `note` allow it.
- * ERROR_INVALID when a variable that tunes it makes no sense. */
-gboolean resync_narrow(Transfer *transfer, const Job *job, const ResyncNote *note, GError **error);
+/* Turns transfer->load into a partial read from the last backfill on, if the job and `note` allow it. */
+void resync_narrow(Transfer *transfer, const Job *job, const ResyncNote *note);
 /* The note after a read that began at `started` and gave `watermark`. None exists if the entity has no use
  * for one. */
 ResyncNote resync_note(const Transfer *transfer, const ResyncNote *before, gint64 started,

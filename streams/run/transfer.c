@@ -82,10 +82,11 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
         .fence = job->fence,
         .mode = &transfer->mode,
         .may_create = flow_flag(flow, "destination.table.create_if_not_exists"),
-        .lanes = transfer->links->lanes,
+        .lanes = transfer->links->options.connections,
         .layout_columns = transfer->layout_columns,
         .partition_span = partition_span(flow, transfer->leg),
         .requires_filter = flow_flag(flow, "destination.table.partitioning.require_partition_filter"),
+        .scans_every_partition = transfer->links->options.scans_every_partition,
     };
     transfer->writer = destination->adapter->attach(destination, &target, error);
     return transfer->writer != NULL;
@@ -140,7 +141,7 @@ Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane l
     if (adapter->pg_binary_major && !flow_list(flow, "type_coercions"))
         request->pg_binary_major = adapter->pg_binary_major(links->destination);
     request->takes_repeats = transfer->mode.kind == TABLE_CURRENT || transfer->mode.kind == TABLE_VERSIONS;
-    request->lanes = links->lanes;
+    request->lanes = links->options.connections;
     request->batch_rows = flow_number(flow, "sync.batch_size");
     return check_selection(transfer, error) ? g_steal_pointer(&transfer) : NULL;
 }

@@ -201,13 +201,7 @@ def test_variables_tune_the_resync(make_weir, workspace, postgres, variable, val
         assert (since and round((time.time() - since) / HOUR)) == hours
 
 
-@pytest.mark.parametrize("variable, value", [("CDC_INCREMENTAL_RESYNC", "never"), ("CDC_INCREMENTAL_RESYNC_OVERLAP_HOURS", "6h")])
-def test_a_variable_that_makes_no_sense_fails_the_resync_by_name(make_weir, workspace, postgres, variable, value):
-    with close.FakeClose() as fake:
-        lab = Lab(make_weir(env={variable: value}).start(), workspace, postgres)
-        provider = Close(lab, fake)
-        provider.create("only")
-        provider.push("leads")
-        lab.run()
-        lab.push(resync={"cron": "* * * * * *"}, entities={"filter": ["leads"]}, sync={"mode": "incremental"})
-        eventually(lambda: any(f"{variable} must be" in str(run["error"]) for run in lab.status()["executions"]))
+@pytest.mark.parametrize("variable, value", [("CDC_INCREMENTAL_RESYNC", "never"), ("CDC_INCREMENTAL_RESYNC_OVERLAP_HOURS", "6h"),
+                                             ("CDC_FULL_RESYNC_INTERVAL_DAYS", "nan"), ("CDC_BQ_MERGE_PARTITION_PRUNE", "never")])
+def test_a_variable_that_makes_no_sense_stops_the_start_by_name(make_weir, variable, value):
+    assert f"{variable} must be" in make_weir(env={variable: value}).once(status=2).stderr
