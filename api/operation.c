@@ -137,7 +137,7 @@ static json_t *check_and_run(const Operation *operation, Controller *controller,
         return NULL;
     g_autoptr(GError) failure = NULL;
     json_t *result =
-        operation->run(&(Call){controller, controller->store, caller, input, stream_id}, &failure);
+        operation->run(&(OperationCall){controller, controller->store, caller, input, stream_id}, &failure);
     /* Only the caller's own token is ever what is denied. A source that refuses its password is bad input. */
     if (error_is(failure, ERROR_DENIED))
         failure->code = ERROR_INVALID;

@@ -45,13 +45,13 @@ typedef struct {
     const Caller *caller;
     const json_t *input;   /* checked, with defaults filled in */
     const char *stream_id; /* of the input `flow`, when there is one */
-} Call;
+} OperationCall;
 
 typedef struct {
     const char *name;
     const char *method, *path; /* under /api/v1, with {input} for a segment */
     Permission permission;
-    json_t *(*run)(const Call *call, GError **error);
+    json_t *(*run)(const OperationCall *call, GError **error);
     const char *summary;
     const Input *inputs;
     gboolean changes_nothing; /* though it is no GET */

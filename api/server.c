@@ -29,7 +29,7 @@ struct Server {
 typedef struct {
     int socket;
     gint due; /* the second by which it must have sent more; 0 while it is being served */
-} Client;
+} Peer;
 
 typedef struct {
     Request request;
@@ -43,7 +43,7 @@ static gint now_seconds(void)
 
 static void expect_more(struct MHD_Connection *connection, gboolean expected)
 {
-    Client *client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    Peer *client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     g_atomic_int_set(&client->due, expected ? now_seconds() + SLOWEST_SECONDS : 0);
 }
 
@@ -57,7 +57,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         return;
     }
     int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *client = g_memdup2(&(Client){socket, now_seconds() + SLOWEST_SECONDS}, sizeof(Client));
+    *client = g_memdup2(&(Peer){socket, now_seconds() + SLOWEST_SECONDS}, sizeof(Peer));
     g_hash_table_add(server->clients, *client);
 }
 
@@ -65,7 +65,7 @@ void server_sweep(Server *server)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&server->lock);
     GHashTableIter each;
-    Client *client;
+    Peer *client;
     for (g_hash_table_iter_init(&each, server->clients);
          g_hash_table_iter_next(&each, (gpointer *)&client, NULL);) {
         gint due = g_atomic_int_get(&client->due);

@@ -40,29 +40,29 @@ typedef struct {
     gboolean is_on;
     GStrv values;
     char *doc;
-} Slot;
+} FlagValues;
 
-static void slot_free(gpointer data)
+static void flag_values_free(gpointer data)
 {
-    Slot *slot = data;
-    g_strfreev(slot->values);
-    g_free(slot->doc);
-    g_free(slot);
+    FlagValues *given = data;
+    g_strfreev(given->values);
+    g_free(given->doc);
+    g_free(given);
 }
 
-static void add_flags(GOptionContext *context, GPtrArray *slots, const Command *command)
+static void add_flags(GOptionContext *context, GPtrArray *all_given, const Command *command)
 {
     g_autoptr(GPtrArray) flags = command_flags(command);
     FOR_EACH(const Flag, flag, flags) {
-        Slot *slot = g_new0(Slot, 1);
-        slot->flag = flag;
-        slot->doc =
+        FlagValues *given = g_new0(FlagValues, 1);
+        given->flag = flag;
+        given->doc =
             flag->fallback ? g_strdup_printf("%s (%s)", flag->doc, flag->fallback) : g_strdup(flag->doc);
-        g_ptr_array_add(slots, slot);
+        g_ptr_array_add(all_given, given);
         /* As file names, so that GLib leaves the bytes alone whatever the locale. */
         GOptionEntry entries[] = {
             {flag->name, 0, 0, flag->value ? G_OPTION_ARG_FILENAME_ARRAY : G_OPTION_ARG_NONE,
-             flag->value ? (gpointer)&slot->values : &slot->is_on, slot->doc, flag->value},
+             flag->value ? (gpointer)&given->values : &given->is_on, given->doc, flag->value},
             {0}};
         g_option_context_add_main_entries(context, entries, NULL);
     }
@@ -76,20 +76,20 @@ static const char *from_environment(const Flag *flag)
     return value && *value ? value : NULL;
 }
 
-static json_t *value_of(const Slot *slot)
+static json_t *value_of(const FlagValues *given)
 {
-    const char *inherited = from_environment(slot->flag);
-    if (!slot->flag->value) {
+    const char *inherited = from_environment(given->flag);
+    if (!given->flag->value) {
         gboolean on = FALSE;
         if (inherited)
             text_to_flag(inherited, &on);
-        return json_boolean(slot->is_on || on);
+        return json_boolean(given->is_on || on);
     }
-    if (slot->flag->repeats)
-        return json_from_strv(STRV(slot->values));
-    const char *text = slot->values ? slot->values[g_strv_length(slot->values) - 1]
-                       : inherited  ? inherited
-                                    : slot->flag->fallback;
+    if (given->flag->repeats)
+        return json_from_strv(STRV(given->values));
+    const char *text = given->values ? given->values[g_strv_length(given->values) - 1]
+                       : inherited   ? inherited
+                                     : given->flag->fallback;
     return text ? json_string_nocheck(text) : json_null();
 }
 
@@ -112,15 +112,15 @@ static gboolean parse(const Command *command, char **argv, Arguments *arguments,
     g_string_append(g_string_prepend(examples, "Examples:\n  "), "\n");
     g_set_prgname(program);
     g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
-    g_autoptr(GPtrArray) slots = g_ptr_array_new_with_free_func(slot_free);
+    g_autoptr(GPtrArray) all_given = g_ptr_array_new_with_free_func(flag_values_free);
     g_option_context_set_summary(context, command->summary);
     g_option_context_set_description(context, command->examples ? examples->str : NULL);
-    add_flags(context, slots, command);
+    add_flags(context, all_given, command);
     g_auto(GStrv) rest = g_strdupv(argv);
     if (!g_option_context_parse_strv(context, &rest, error))
         return FALSE;
-    FOR_EACH(const Slot, slot, slots)
-        json_object_set_new(arguments->flags, slot->flag->name, value_of(slot));
+    FOR_EACH(const FlagValues, given, all_given)
+        json_object_set_new(arguments->flags, given->flag->name, value_of(given));
     arguments->words = g_strdupv(rest + (g_strcmp0(rest[1], "--") == 0 ? 2 : 1));
     return check_count(command, arguments->words, error);
 }
@@ -186,13 +186,13 @@ gboolean flag_duration(const Arguments *arguments, const char *name, gint64 *dur
 {
     static const struct {
         const char *unit;
-        gint64 span;
+        gint64 length;
     } units[] = {{"ms", G_TIME_SPAN_MILLISECOND}, {"s", G_TIME_SPAN_SECOND}, {"", G_TIME_SPAN_SECOND},
                  {"m", G_TIME_SPAN_MINUTE},       {"h", G_TIME_SPAN_HOUR},   {"d", G_TIME_SPAN_DAY}};
     char *unit;
     double count = g_ascii_strtod(flag_text(arguments, name), &unit);
     for (guint i = 0; count > 0 && count < 1e6 && i < G_N_ELEMENTS(units); i++) {
-        *duration = (gint64)(count * (double)units[i].span);
+        *duration = (gint64)(count * (double)units[i].length);
         if (g_ascii_strcasecmp(unit, units[i].unit) == 0)
             return TRUE;
     }

@@ -41,11 +41,11 @@ void say(const char *format, ...)
 static char *relative_time(gint64 instant)
 {
     gint64 ahead = (instant - g_get_real_time()) / G_USEC_PER_SEC, seconds = ABS(ahead);
-    g_autofree char *span = seconds < 120           ? g_strdup_printf("%ds", (int)seconds)
-                            : seconds < 2 * 3600    ? g_strdup_printf("%dm", (int)(seconds / 60))
-                            : seconds < 48LL * 3600 ? g_strdup_printf("%dh", (int)(seconds / 3600))
-                                                    : g_strdup_printf("%dd", (int)(seconds / 86400));
-    return g_strdup_printf(ahead > 0 ? "in %s" : "%s ago", span);
+    g_autofree char *length = seconds < 120           ? g_strdup_printf("%ds", (int)seconds)
+                              : seconds < 2 * 3600    ? g_strdup_printf("%dm", (int)(seconds / 60))
+                              : seconds < 48LL * 3600 ? g_strdup_printf("%dh", (int)(seconds / 3600))
+                                                      : g_strdup_printf("%dd", (int)(seconds / 86400));
+    return g_strdup_printf(ahead > 0 ? "in %s" : "%s ago", length);
 }
 
 char *value_text(const json_t *object, const char *path)

@@ -46,7 +46,7 @@ struct ReadRequest {
     const json_t *position; /* from the last stored batch of this read; NULL to start it */
     const char *log;        /* the name of a log that follows on from this read, or NULL */
     int pg_binary_major;    /* batches may be in ENCODING_PG_BINARY, for that version of PostgreSQL; or 0 */
-    guint lanes;            /* connections that a large read may use at once; 0 for no more than its own */
+    guint connections;      /* that a large read may use at once; 0 for no more than its own */
     guint batch_rows;       /* for batch_is_full() */
     gboolean takes_repeats; /* a row that a resumed read sends again is stored only once */
     BatchSink sink;

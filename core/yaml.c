@@ -12,16 +12,16 @@ typedef struct {
     Yaml *yaml;
     json_t *anchors; /* name to index in yaml->nodes; jansson's hash is seeded, GLib's is not */
     Position *where;
-} Reader;
+} YamlReader;
 
-static Node *read_node(Reader *reader, guint depth, GError **error);
+static Node *read_node(YamlReader *reader, guint depth, GError **error);
 
 static Position position_of(yaml_mark_t mark)
 {
     return (Position){mark.line + 1, mark.column + 1};
 }
 
-static const char *hint_for(const Reader *reader)
+static const char *hint_for(const YamlReader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
     if (parser->error == YAML_READER_ERROR)
@@ -39,7 +39,7 @@ static const char *hint_for(const Reader *reader)
     return "; check the indentation, quotes and brackets here and just above";
 }
 
-static gboolean advance(Reader *reader, GError **error)
+static gboolean advance(YamlReader *reader, GError **error)
 {
     yaml_parser_t *parser = &reader->parser;
     yaml_event_delete(&reader->event);
@@ -64,7 +64,7 @@ static void node_free(gpointer data)
     g_free(node);
 }
 
-static Node *node_new(const Reader *reader, NodeKind kind, const char *text)
+static Node *node_new(const YamlReader *reader, NodeKind kind, const char *text)
 {
     Node *node = g_new0(Node, 1);
     node->kind = kind;
@@ -78,7 +78,7 @@ static Node *node_new(const Reader *reader, NodeKind kind, const char *text)
 }
 
 /* A node gets its anchor only when it is whole, so it cannot hold itself. */
-static Node *keep(Reader *reader, Node *node, const char *anchor)
+static Node *keep(YamlReader *reader, Node *node, const char *anchor)
 {
     node->anchored = anchor != NULL;
     if (anchor)
@@ -87,7 +87,7 @@ static Node *keep(Reader *reader, Node *node, const char *anchor)
     return node;
 }
 
-static Node *read_scalar(Reader *reader, GError **error)
+static Node *read_scalar(YamlReader *reader, GError **error)
 {
     const char *text = (const char *)reader->event.data.scalar.value;
     if (strlen(text) != reader->event.data.scalar.length)
@@ -99,7 +99,7 @@ static Node *read_scalar(Reader *reader, GError **error)
     return keep(reader, node, (const char *)reader->event.data.scalar.anchor);
 }
 
-static Node *read_alias(const Reader *reader, GError **error)
+static Node *read_alias(const YamlReader *reader, GError **error)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
     json_t *index = json_object_get(reader->anchors, name);
@@ -109,7 +109,7 @@ static Node *read_alias(const Reader *reader, GError **error)
     return reader->yaml->nodes->pdata[json_integer_value(index)];
 }
 
-static Node *read_child(Reader *reader, Node *parent, guint depth, GError **error)
+static Node *read_child(YamlReader *reader, Node *parent, guint depth, GError **error)
 {
     Node *child = read_node(reader, depth + 1, error);
     if (!child)
@@ -153,7 +153,7 @@ static gboolean merge_all(Node *map, const GPtrArray *sources, GError **error)
     return TRUE;
 }
 
-static gboolean read_pairs(Reader *reader, Node *map, guint depth, GError **error)
+static gboolean read_pairs(YamlReader *reader, Node *map, guint depth, GError **error)
 {
     g_autoptr(GPtrArray) merged = g_ptr_array_new();
     while (advance(reader, error)) {
@@ -178,7 +178,7 @@ static gboolean read_pairs(Reader *reader, Node *map, guint depth, GError **erro
     return FALSE;
 }
 
-static gboolean read_items(Reader *reader, Node *list, guint depth, GError **error)
+static gboolean read_items(YamlReader *reader, Node *list, guint depth, GError **error)
 {
     while (advance(reader, error)) {
         if (reader->event.type == YAML_SEQUENCE_END_EVENT)
@@ -191,7 +191,7 @@ static gboolean read_items(Reader *reader, Node *list, guint depth, GError **err
     return FALSE;
 }
 
-static Node *read_collection(Reader *reader, guint depth, GError **error)
+static Node *read_collection(YamlReader *reader, guint depth, GError **error)
 {
     const yaml_event_t *event = &reader->event;
     gboolean is_map = event->type == YAML_MAPPING_START_EVENT;
@@ -206,7 +206,7 @@ static Node *read_collection(Reader *reader, guint depth, GError **error)
     return ok ? node : NULL;
 }
 
-static Node *read_node(Reader *reader, guint depth, GError **error)
+static Node *read_node(YamlReader *reader, guint depth, GError **error)
 {
     if (depth > YAML_MAX_DEPTH)
         return fail_null(error, ERROR_INVALID, "nested more than %d levels deep; flatten it", YAML_MAX_DEPTH);
@@ -217,7 +217,7 @@ static Node *read_node(Reader *reader, guint depth, GError **error)
     return read_collection(reader, depth, error);
 }
 
-static gboolean read_stream(Reader *reader, GError **error)
+static gboolean read_stream(YamlReader *reader, GError **error)
 {
     Yaml *yaml = reader->yaml;
     yaml->root = keep(reader, node_new(reader, NODE_NULL, ""), NULL);
@@ -248,7 +248,7 @@ Yaml *yaml_read(const char *bytes, gsize length, Position *where, GError **error
     g_autoptr(Yaml) yaml = g_new0(Yaml, 1);
     yaml->nodes = g_ptr_array_new_with_free_func(node_free);
     g_autoptr(json_t) anchors = json_object();
-    Reader reader = {.bytes = bytes, .length = length, .yaml = yaml, .anchors = anchors, .where = where};
+    YamlReader reader = {.bytes = bytes, .length = length, .yaml = yaml, .anchors = anchors, .where = where};
     yaml_parser_initialize(&reader.parser);
     yaml_parser_set_input_string(&reader.parser, (const guchar *)(length ? bytes : ""), length);
     gboolean ok = read_stream(&reader, error);

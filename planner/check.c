@@ -45,114 +45,118 @@ static ConnectionFacts *find_connection(const Checking *checking, const Facts *f
     return NULL;
 }
 
-static void check_connections(const Checking *checking, const Route *route)
+static void check_connections(const Checking *checking, const ResolvedFlow *resolved)
 {
-    const ConnectionFacts *source = route->source, *destination = route->destination;
+    const ConnectionFacts *source = resolved->source, *destination = resolved->destination;
     if (!source->can_read)
         problem(checking, "source.connection_id", "`%s` is a %s connection, which is not a source",
                 source->name, source->connector);
     if (!destination->can_write || destination->read_only)
         problem(checking, "destination.connection_id", "`%s` is %s, so it cannot be a destination",
                 destination->name, destination->read_only ? "read-only" : "a source");
-    if (flow_is_query(route->flow) && !source->takes_queries)
+    if (flow_is_query(resolved->flow) && !source->takes_queries)
         problem(checking, "source.type", "the %s connector takes no SQL; remove `type: database`",
                 source->connector);
-    if (flow_flag(route->flow, "live.webhook") && !source->sends_webhooks)
+    if (flow_flag(resolved->flow, "live.webhook") && !source->sends_webhooks)
         problem(checking, "live.webhook", "the %s connector sends no webhooks; use `live.poll`",
                 source->connector);
-    if (flow_flag(route->flow, "live.log") && flow_is_query(route->flow))
+    if (flow_flag(resolved->flow, "live.log") && flow_is_query(resolved->flow))
         problem(checking, "live.log", "a query has no log to follow; use `live.poll`");
-    else if (flow_flag(route->flow, "live.log") && !source->has_log)
+    else if (flow_flag(resolved->flow, "live.log") && !source->has_log)
         problem(checking, "live.log", "the %s connector cannot follow a log; use `live.poll`",
                 source->connector);
-    if (source->takes_named_queries && !flow_list(route->flow, "queries"))
+    if (source->takes_named_queries && !flow_list(resolved->flow, "queries"))
         problem(checking, "source.connection_id", "the %s connector reads a flow's `queries`; add one",
                 source->connector);
-    if (source->connector && !source->takes_named_queries && flow_list(route->flow, "queries"))
+    if (source->connector && !source->takes_named_queries && flow_list(resolved->flow, "queries"))
         problem(checking, "queries", "the %s connector takes no named queries; remove `queries`",
                 source->connector);
 }
 
-static void check_known(const Checking *checking, const Route *route, const Leg *leg, const char *key)
+static void check_known(const Checking *checking, const ResolvedFlow *resolved, const Mapping *mapping,
+                        const char *key)
 {
-    if (leg->entity || !route->catalog || !route->catalog->fixed)
+    if (mapping->entity || !resolved->catalog || !resolved->catalog->fixed)
         return;
-    Suggestion suggestion = {.typed = leg->name};
-    FOR_EACH(const Entity, entity, route->catalog->entities)
+    Suggestion suggestion = {.typed = mapping->name};
+    FOR_EACH(const Entity, entity, resolved->catalog->entities)
         suggestion_offer(&suggestion, entity->name);
     g_autofree char *hint = suggestion_text(&suggestion, "; `weir connector inspect` lists them");
-    problem(checking, key, "the %s connector has no entity `%s`%s", route->source->connector, leg->name,
-            hint);
+    problem(checking, key, "the %s connector has no entity `%s`%s", resolved->source->connector,
+            mapping->name, hint);
 }
 
-static gboolean writes_own_source(const Route *route, const Leg *leg)
+static gboolean writes_own_source(const ResolvedFlow *resolved, const Mapping *mapping)
 {
-    if (!g_str_equal(route->source->id, route->destination->id) || flow_is_query(route->flow) ||
-        g_strcmp0(route->database, flow_text(route->flow, "source.database")) != 0)
+    if (!g_str_equal(resolved->source->id, resolved->destination->id) || flow_is_query(resolved->flow) ||
+        g_strcmp0(resolved->database, flow_text(resolved->flow, "source.database")) != 0)
         return FALSE;
-    g_autofree char *written = g_strconcat(route->schema, ".", leg->table, NULL);
-    return route_find(route, written) != NULL;
+    g_autofree char *written = g_strconcat(resolved->schema, ".", mapping->table, NULL);
+    return resolved_flow_mapping(resolved, written) != NULL;
 }
 
-static void check_leg(const Checking *checking, const Route *route, const Leg *leg, GHashTable *by_table)
+static void check_mapping(const Checking *checking, const ResolvedFlow *resolved, const Mapping *mapping,
+                          GHashTable *by_table)
 {
-    g_autofree char *key = g_strdup_printf("entities.%s[%s]", leg->layout ? "layouts" : "filter",
-                                           leg->written ? leg->written : "");
-    const Leg *rival = g_hash_table_lookup(by_table, leg->table);
-    g_hash_table_insert(by_table, leg->table, (gpointer)leg);
-    check_known(checking, route, leg, key);
-    if (route_find(route, leg->name) != leg)
-        problem(checking, key, "`%s` is selected twice, under two spellings; keep one", leg->name);
+    g_autofree char *key = g_strdup_printf("entities.%s[%s]", mapping->layout ? "layouts" : "filter",
+                                           mapping->written ? mapping->written : "");
+    const Mapping *rival = g_hash_table_lookup(by_table, mapping->table);
+    g_hash_table_insert(by_table, mapping->table, (gpointer)mapping);
+    check_known(checking, resolved, mapping, key);
+    if (resolved_flow_mapping(resolved, mapping->name) != mapping)
+        problem(checking, key, "`%s` is selected twice, under two spellings; keep one", mapping->name);
     else if (rival)
         problem(checking, key, "`%s` and `%s` both write table `%s`; give one another `table`", rival->name,
-                leg->name, leg->table);
-    if (writes_own_source(route, leg))
+                mapping->name, mapping->table);
+    if (writes_own_source(resolved, mapping))
         problem(checking, "destination",
                 "`%s.%s` is a table that this flow reads; set another "
                 "`destination.table.schema`",
-                route->schema, leg->table);
+                resolved->schema, mapping->table);
 
     /* An entity that is selected only by default fails by itself, and the plan says so among its effects. */
     g_auto(Mode) mode = {0};
     g_autoptr(GError) error = NULL;
     const char *culprit;
-    if (leg->written && (!leg_mode(route->flow, leg, leg->entity, &mode, &culprit, &error) ||
-                         !leg_check_columns(leg, leg->entity, &culprit, &error))) {
+    if (mapping->written &&
+        (!mapping_mode(resolved->flow, mapping, mapping->entity, &mode, &culprit, &error) ||
+         !mapping_check_columns(mapping, mapping->entity, &culprit, &error))) {
         g_autofree char *inner = g_strconcat(key, ".", culprit, NULL);
         problem(checking, inner, "%s", error->message);
     }
 }
 
-static void check_resync_scope(const Checking *checking, const Route *route)
+static void check_resync_scope(const Checking *checking, const ResolvedFlow *resolved)
 {
-    if (!route->selection && !route->catalog)
+    if (!resolved->selection && !resolved->catalog)
         return;
-    FOR_EACH_JSON(item, has_enough(checking) ? NULL : flow_list(route->flow, "resync.entities")) {
+    FOR_EACH_JSON(item, has_enough(checking) ? NULL : flow_list(resolved->flow, "resync.entities")) {
         const char *name = json_string_value(item);
         g_autofree char *disabled_layout = g_strdup_printf("entities.layouts[%s]", name);
-        if (route_find(route, name) || json_object_get(checking->file->places, disabled_layout))
+        if (resolved_flow_mapping(resolved, name) || json_object_get(checking->file->places, disabled_layout))
             continue;
         Suggestion suggestion = {.typed = name};
-        FOR_EACH(const Leg, leg, route->legs)
-            suggestion_offer(&suggestion, leg->name);
+        FOR_EACH(const Mapping, mapping, resolved->mappings)
+            suggestion_offer(&suggestion, mapping->name);
         g_autofree char *key = g_strdup_printf("resync.entities[%s]", name);
         g_autofree char *hint = suggestion_text(&suggestion, "; select it, or remove it here");
         problem(checking, key, "`%s` is not an entity of this flow%s", name, hint);
     }
 }
 
-Route *check_route(const FlowFile *file, const Facts *facts, const json_t *tables, json_t *problems)
+ResolvedFlow *resolve_and_check(const FlowFile *file, const Facts *facts, const json_t *tables,
+                                json_t *problems)
 {
     Checking checking = {file, problems, json_array_size(problems)};
     g_autoptr(ConnectionFacts) source = find_connection(&checking, facts, "source.connection_id");
     g_autoptr(ConnectionFacts) destination = find_connection(&checking, facts, "destination.connection_id");
     if (!source || !destination)
         return NULL;
-    g_autoptr(Route) route = route_new(file->flow, source, destination, tables);
+    g_autoptr(ResolvedFlow) resolved = resolved_flow_new(file->flow, source, destination, tables);
     g_autoptr(GHashTable) by_table = g_hash_table_new(g_str_hash, g_str_equal);
-    check_connections(&checking, route);
-    FOR_EACH(const Leg, leg, has_enough(&checking) ? NULL : route->legs)
-        check_leg(&checking, route, leg, by_table);
-    check_resync_scope(&checking, route);
-    return json_array_size(problems) == checking.earlier ? g_steal_pointer(&route) : NULL;
+    check_connections(&checking, resolved);
+    FOR_EACH(const Mapping, mapping, has_enough(&checking) ? NULL : resolved->mappings)
+        check_mapping(&checking, resolved, mapping, by_table);
+    check_resync_scope(&checking, resolved);
+    return json_array_size(problems) == checking.earlier ? g_steal_pointer(&resolved) : NULL;
 }

@@ -59,8 +59,8 @@ static char *first_problem(const Stream *stream, const Facts *facts)
 {
     g_autoptr(json_t) problems = json_array();
     FlowFile running = {.path = stream->slug, .flow = stream->flow};
-    g_autoptr(Route) route = check_route(&running, facts, NULL, problems);
-    return route ? NULL : g_strdup(json_text(json_array_get(problems, 0), "reason"));
+    g_autoptr(ResolvedFlow) resolved = resolve_and_check(&running, facts, NULL, problems);
+    return resolved ? NULL : g_strdup(json_text(json_array_get(problems, 0), "reason"));
 }
 
 /* Why the change must wait, or NULL. */
@@ -102,26 +102,27 @@ static json_t *changed_parts(const ConnectorChange *change)
 }
 
 /* A checkpoint says how far a certain request has been read, so it does not hold for another. */
-static GStrv entities_to_reread(const ConnectorChange *change, const Route *route)
+static GStrv entities_to_reread(const ConnectorChange *change, const ResolvedFlow *resolved)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    FOR_EACH(const Leg, leg, route->legs) {
-        g_autofree char *part = g_strconcat(ENTITY_PART, leg->name, NULL);
+    FOR_EACH(const Mapping, mapping, resolved->mappings) {
+        g_autofree char *part = g_strconcat(ENTITY_PART, mapping->name, NULL);
         gboolean request_differs = json_object_get(change->before, part) && part_differs(change, part);
         if (request_differs || part_differs(change, "runtime"))
-            g_strv_builder_add(names, leg->name);
+            g_strv_builder_add(names, mapping->name);
     }
     return g_strv_builder_end(names);
 }
 
-static void add_flow(ConnectorStep *step, const char *slug, const Stream *stream, const Route *route)
+static void add_flow(ConnectorStep *step, const char *slug, const Stream *stream,
+                     const ResolvedFlow *resolved)
 {
     AffectedFlow *flow = g_new0(AffectedFlow, 1);
     flow->slug = g_strdup(slug);
-    flow->takes_webhooks = flow_flag(route->flow, "live.webhook");
+    flow->takes_webhooks = flow_flag(resolved->flow, "live.webhook");
     if (stream) {
         flow->stream_id = g_strdup(stream->id);
-        flow->reread = entities_to_reread(step->change, route);
+        flow->reread = entities_to_reread(step->change, resolved);
     }
     g_ptr_array_add(step->flows, flow);
 }
@@ -145,8 +146,8 @@ static ConnectorStep *connector_step_new(const Outlook *outlook, const Connector
         return step;
     g_autoptr(GPtrArray) streams = unchanged_streams(outlook, change);
     FOR_EACH(const Stream, stream, streams) {
-        g_autoptr(Route) route = running_route(outlook->then, stream);
-        add_flow(step, stream->slug, stream, route);
+        g_autoptr(ResolvedFlow) resolved = resolve_running_flow(outlook->then, stream);
+        add_flow(step, stream->slug, stream, resolved);
     }
     FOR_EACH(const Step, other, outlook->plan->steps)
         if (!other->held && other->after && reads_through(change, other->after->source->id))

@@ -1,4 +1,4 @@
-/* The changes of meaning between two routes, field by field. */
+/* The changes of meaning between two resolved flows, field by field. */
 #include "planner/diff.h"
 
 #include "planner/stages.h"
@@ -8,7 +8,7 @@ static void add_change(json_t *changes, const char *field, json_t *from, json_t 
     json_array_append_new(changes, json_pack("{ss sO sO}", "field", field, "from", from, "to", to));
 }
 
-gboolean flow_field_differs(const Field *field, const Route *before, const Route *after)
+gboolean flow_field_differs(const Field *field, const ResolvedFlow *before, const ResolvedFlow *after)
 {
     /* A connection's name and its id are one meaning, as are a default schema and its name. */
     if (g_str_equal(field->path, "source.connection_id"))
@@ -22,43 +22,43 @@ gboolean flow_field_differs(const Field *field, const Route *before, const Route
 }
 
 /* NULL for a field that is not one of those that the source can supply. */
-static json_t *supplied_value(const Field *field, const Route *route, const Leg *leg)
+static json_t *supplied_value(const Field *field, const ResolvedFlow *resolved, const Mapping *mapping)
 {
     if (g_str_equal(field->path, "table"))
-        return json_from_text(leg->table);
+        return json_from_text(mapping->table);
     gboolean is_cursor = g_str_equal(field->path, "cursor");
     if (!is_cursor && !g_str_equal(field->path, "primary_key"))
         return NULL;
     g_auto(Mode) mode = {0};
-    leg_mode(route->flow, leg, leg->entity, &mode, NULL, NULL);
+    mapping_mode(resolved->flow, mapping, mapping->entity, &mode, NULL, NULL);
     return is_cursor  ? json_from_text(mode.cursor)
            : mode.key ? json_from_strv((const char *const *)mode.key)
                       : json_null();
 }
 
-json_t *leg_value(const Field *field, const Route *route, const Leg *leg)
+json_t *mapping_value(const Field *field, const ResolvedFlow *resolved, const Mapping *mapping)
 {
-    json_t *supplied = supplied_value(field, route, leg);
-    return supplied ? supplied : layout_value(field, leg->layout, route->flow);
+    json_t *supplied = supplied_value(field, resolved, mapping);
+    return supplied ? supplied : layout_value(field, mapping->layout, resolved->flow);
 }
 
-static json_t *selected_names(const Route *route)
+static json_t *selected_names(const ResolvedFlow *resolved)
 {
-    if (!route->selection)
+    if (!resolved->selection)
         return json_string("all");
     json_t *names = json_array();
-    FOR_EACH(const Leg, leg, route->legs)
-        json_array_append_new(names, json_from_text(leg->name));
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
+        json_array_append_new(names, json_from_text(mapping->name));
     return names;
 }
 
-static void diff_selection(json_t *changes, const Route *before, const Route *after)
+static void diff_selection(json_t *changes, const ResolvedFlow *before, const ResolvedFlow *after)
 {
     gboolean same = !before->selection == !after->selection;
     if (same && after->selection) {
-        same = before->legs->len == after->legs->len;
-        FOR_EACH(const Leg, leg, after->legs)
-            same = same && route_find(before, leg->name);
+        same = before->mappings->len == after->mappings->len;
+        FOR_EACH(const Mapping, mapping, after->mappings)
+            same = same && resolved_flow_mapping(before, mapping->name);
     }
     if (same || (flow_is_query(before->flow) && flow_is_query(after->flow)))
         return;
@@ -67,28 +67,28 @@ static void diff_selection(json_t *changes, const Route *before, const Route *af
     add_change(changes, "entities", from, to);
 }
 
-static void diff_layout(json_t *changes, const Step *step, const Leg *old, const Leg *new)
+static void diff_layout(json_t *changes, const Step *step, const Mapping *old, const Mapping *new)
 {
     for (const Field *field = LAYOUT_FIELDS; field->path; field++) {
         if (field->effect == FIELD_EFFECT_SELECTION ||
             (!json_object_get(old->layout, field->path) && !json_object_get(new->layout, field->path)))
             continue;
-        g_autoptr(json_t) from = leg_value(field, step->before, old);
-        g_autoptr(json_t) to = leg_value(field, step->after, new);
+        g_autoptr(json_t) from = mapping_value(field, step->before, old);
+        g_autoptr(json_t) to = mapping_value(field, step->after, new);
         g_autofree char *name = g_strdup_printf("entities.layouts[%s].%s", new->name, field->path);
         if (!field_same(field, from, to))
             add_change(changes, name, from, to);
     }
 }
 
-gboolean query_field_differs(const Field *field, const Step *step, const Leg *old, const Leg *new)
+gboolean query_field_differs(const Field *field, const Step *step, const Mapping *old, const Mapping *new)
 {
     const json_t *from = json_object_get(flow_named_query(step->before->flow, old->name), field->path);
     const json_t *to = json_object_get(flow_named_query(step->after->flow, new->name), field->path);
     return (from || to) && !json_equal(from, to);
 }
 
-static void diff_query(json_t *changes, const Step *step, const Leg *old, const Leg *new)
+static void diff_query(json_t *changes, const Step *step, const Mapping *old, const Mapping *new)
 {
     for (const Field *field = QUERY_FIELDS; field->path; field++) {
         if (field->effect == FIELD_EFFECT_SELECTION || !query_field_differs(field, step, old, new))
@@ -115,11 +115,11 @@ json_t *diff_step(const Step *step)
         add_change(changes, field->path, from, to);
     }
     diff_selection(changes, step->before, step->after);
-    FOR_EACH(const Leg, leg, step->after->legs) {
-        const Leg *old = route_find(step->before, leg->name);
+    FOR_EACH(const Mapping, mapping, step->after->mappings) {
+        const Mapping *old = resolved_flow_mapping(step->before, mapping->name);
         if (old) {
-            diff_layout(changes, step, old, leg);
-            diff_query(changes, step, old, leg);
+            diff_layout(changes, step, old, mapping);
+            diff_query(changes, step, old, mapping);
         }
     }
     return changes;

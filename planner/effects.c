@@ -8,9 +8,9 @@
 /* The table that an effect is about. */
 typedef struct {
     Step *step;
-    const Route *route;
-    const Leg *leg; /* NULL for the flow as a whole */
-    gint64 rows;    /* -1 when unknown */
+    const ResolvedFlow *resolved;
+    const Mapping *mapping; /* NULL for the flow as a whole */
+    gint64 rows;            /* -1 when unknown */
 } Subject;
 
 G_GNUC_PRINTF(4, 5)
@@ -22,18 +22,18 @@ static void add(const Subject *subject, EffectKind kind, gboolean destructive, c
     va_start(args, format);
     effect->summary = g_strdup_vprintf(format, args);
     va_end(args);
-    if (subject->leg) {
-        effect->entity = g_strdup(subject->leg->name);
-        effect->table = g_strconcat(subject->route->schema, ".", subject->leg->table, NULL);
+    if (subject->mapping) {
+        effect->entity = g_strdup(subject->mapping->name);
+        effect->table = g_strconcat(subject->resolved->schema, ".", subject->mapping->table, NULL);
     }
     g_ptr_array_add(subject->step->effects, effect);
     subject->step->destructive |= destructive;
 }
 
-static Subject stored(Step *step, const Leg *leg, const json_t *tables)
+static Subject stored(Step *step, const Mapping *mapping, const json_t *tables)
 {
-    json_t *rows = json_object_get(json_object_get(tables, leg->name), "rows");
-    return (Subject){step, step->before, leg, json_is_integer(rows) ? json_integer_value(rows) : -1};
+    json_t *rows = json_object_get(json_object_get(tables, mapping->name), "rows");
+    return (Subject){step, step->before, mapping, json_is_integer(rows) ? json_integer_value(rows) : -1};
 }
 
 static Subject whole_flow(Step *step)
@@ -41,16 +41,16 @@ static Subject whole_flow(Step *step)
     return (Subject){step, NULL, NULL, -1};
 }
 
-static const char *when(const Route *route)
+static const char *when(const ResolvedFlow *resolved)
 {
-    return route->scheduled ? "at once" : "at `weir sync backfill`, as the flow has no schedule";
+    return resolved->scheduled ? "at once" : "at `weir sync backfill`, as the flow has no schedule";
 }
 
 static void add_absence(const Subject *subject)
 {
-    Suggestion suggestion = {.typed = subject->leg->name};
+    Suggestion suggestion = {.typed = subject->mapping->name};
     gboolean is_early = subject->step->effects->len < MOST_SUGGESTIONS;
-    FOR_EACH(const Entity, entity, is_early ? subject->route->catalog->entities : NULL)
+    FOR_EACH(const Entity, entity, is_early ? subject->resolved->catalog->entities : NULL)
         suggestion_offer(&suggestion, entity->name);
     g_autofree char *hint = suggestion_text(&suggestion, "");
     add(subject, EFFECT_WARNING, FALSE, "Not found in the source, so it waits until it appears%s", hint);
@@ -59,22 +59,23 @@ static void add_absence(const Subject *subject)
 /* What an incremental read of this entity cannot see, or why it will not be one. */
 static void add_warnings(const Subject *subject)
 {
-    const Leg *leg = subject->leg;
-    const Entity *entity = leg->entity;
+    const Mapping *mapping = subject->mapping;
+    const Entity *entity = mapping->entity;
     g_auto(Mode) mode = {0};
     g_autoptr(GError) error = NULL;
     if (!entity)
         return;
-    if (!leg_mode(subject->route->flow, leg, entity, &mode, NULL, &error)) {
+    if (!mapping_mode(subject->resolved->flow, mapping, entity, &mode, NULL, &error)) {
         add(subject, EFFECT_WARNING, FALSE, "Will fail: %s", error->message);
         return;
     }
     if (mode.follows)
         return;
-    if (flow_flag(subject->route->flow, "live.log"))
+    if (flow_flag(subject->resolved->flow, "live.log"))
         add(subject, EFFECT_WARNING, FALSE,
             "Is not in the log, as it is no table; after the first read only a schedule refreshes it");
-    if (!mode.incremental && g_str_equal(leg_text(subject->route->flow, leg, "mode"), "incremental"))
+    if (!mode.incremental &&
+        g_str_equal(mapping_text(subject->resolved->flow, mapping, "mode"), "incremental"))
         add(subject, EFFECT_WARNING, FALSE, "Cannot be read incrementally, so every poll reads it in full");
     if (mode.incremental && entity->capability == CAPABILITY_CREATED_ANCHOR)
         add(subject, EFFECT_WARNING, FALSE, "%s",
@@ -87,16 +88,16 @@ static void add_warnings(const Subject *subject)
             cursor->nullable ? " and every row where it is NULL" : "");
 }
 
-static void add_arrival(Step *step, const Leg *leg)
+static void add_arrival(Step *step, const Mapping *mapping)
 {
-    const Route *route = step->after;
-    Subject subject = {step, route, leg, leg->entity ? leg->entity->estimated_rows : -1};
-    if (!leg->entity && route->catalog)
+    const ResolvedFlow *resolved = step->after;
+    Subject subject = {step, resolved, mapping, mapping->entity ? mapping->entity->estimated_rows : -1};
+    if (!mapping->entity && resolved->catalog)
         add_absence(&subject);
-    else if (leg->entity && leg->entity->events_only)
+    else if (mapping->entity && mapping->entity->events_only)
         add(&subject, EFFECT_BACKFILL, FALSE, "Fills as events arrive");
     else
-        add(&subject, EFFECT_BACKFILL, FALSE, "Backfills from scratch, %s", when(route));
+        add(&subject, EFFECT_BACKFILL, FALSE, "Backfills from scratch, %s", when(resolved));
     subject.rows = -1;
     add_warnings(&subject);
 }
@@ -104,7 +105,7 @@ static void add_arrival(Step *step, const Leg *leg)
 static void add_departure(const Subject *subject, const char *again)
 {
     add(subject, EFFECT_DISPOSE_CHECKPOINT, TRUE, "Stops syncing; table `%s.%s` stays; %s re-reads it",
-        subject->route->schema, subject->leg->table, again);
+        subject->resolved->schema, subject->mapping->table, again);
 }
 
 /* The strongest effect among the changed fields that hold for every entity. */
@@ -120,7 +121,7 @@ static FieldEffect shared_effect(const Step *step)
     return effect;
 }
 
-static FieldEffect own_effect(const Step *step, const Leg *old, const Leg *new, const Mode *before,
+static FieldEffect own_effect(const Step *step, const Mapping *old, const Mapping *new, const Mode *before,
                               const Mode *after)
 {
     /* A table that goes on holding the same kind of rows loses nothing by being read in full from now on. */
@@ -130,8 +131,8 @@ static FieldEffect own_effect(const Step *step, const Leg *old, const Leg *new, 
         if (field->effect != FIELD_EFFECT_REBUILD ||
             (cursor_is_moot && (g_str_equal(field->path, "mode") || g_str_equal(field->path, "cursor"))))
             continue;
-        g_autoptr(json_t) from = leg_value(field, step->before, old);
-        g_autoptr(json_t) to = leg_value(field, step->after, new);
+        g_autoptr(json_t) from = mapping_value(field, step->before, old);
+        g_autoptr(json_t) to = mapping_value(field, step->after, new);
         if (!field_same(field, from, to))
             effect = field->effect;
     }
@@ -142,7 +143,7 @@ static FieldEffect own_effect(const Step *step, const Leg *old, const Leg *new, 
 }
 
 /* The columns that `a` selects and `b` does not; "" for none. */
-static char *columns_only_in(const Leg *a, const Leg *b, const Entity *entity)
+static char *columns_only_in(const Mapping *a, const Mapping *b, const Entity *entity)
 {
     g_autoptr(GStrvBuilder) known = g_strv_builder_new();
     FOR_EACH(const Column, column, entity ? entity->columns->columns : NULL)
@@ -160,9 +161,9 @@ static char *columns_only_in(const Leg *a, const Leg *b, const Entity *entity)
     return g_string_free(text, FALSE);
 }
 
-static void add_deselection(const Subject *subject, const Leg *new, const Mode *mode)
+static void add_deselection(const Subject *subject, const Mapping *new, const Mode *mode)
 {
-    g_autofree char *gone = columns_only_in(subject->leg, new, new->entity);
+    g_autofree char *gone = columns_only_in(subject->mapping, new, new->entity);
     const char *fate = mode->kind == TABLE_SNAPSHOTS                       ? "stay in earlier snapshots"
                        : mode->incremental || mode->kind == TABLE_VERSIONS ? "stay in the table"
                                                                            : "are erased at the next run";
@@ -170,7 +171,7 @@ static void add_deselection(const Subject *subject, const Leg *new, const Mode *
         add(subject, EFFECT_DESELECT_COLUMNS, FALSE, "Stops reading %s; stored values %s", gone, fate);
 }
 
-static void add_rebuild(const Subject *subject, const Leg *new, const Mode *before, const Mode *after)
+static void add_rebuild(const Subject *subject, const Mapping *new, const Mode *before, const Mode *after)
 {
     Step *step = subject->step;
     gboolean marked = before->kind == TABLE_CURRENT && before->soft_delete;
@@ -186,13 +187,13 @@ static void add_rebuild(const Subject *subject, const Leg *new, const Mode *befo
     add_warnings(&(Subject){step, step->after, new, -1});
 }
 
-static void add_reconfiguration(Subject *subject, const Leg *new, FieldEffect shared)
+static void add_reconfiguration(Subject *subject, const Mapping *new, FieldEffect shared)
 {
     Step *step = subject->step;
     g_auto(Mode) before = {0};
     g_auto(Mode) after = {0};
-    leg_mode(step->before->flow, subject->leg, subject->leg->entity, &before, NULL, NULL);
-    leg_mode(step->after->flow, new, new->entity, &after, NULL, NULL);
+    mapping_mode(step->before->flow, subject->mapping, subject->mapping->entity, &before, NULL, NULL);
+    mapping_mode(step->after->flow, new, new->entity, &after, NULL, NULL);
     if (new->entity &&new->entity->events_only) {
         if (before.kind == TABLE_VERSIONS && after.kind != TABLE_VERSIONS)
             add(subject, EFFECT_WARNING, FALSE,
@@ -200,8 +201,8 @@ static void add_reconfiguration(Subject *subject, const Leg *new, FieldEffect sh
         add_deselection(subject, new, &after);
         return;
     }
-    FieldEffect effect = MAX(shared, own_effect(step, subject->leg, new, &before, &after));
-    g_autofree char *added = columns_only_in(new, subject->leg, new->entity);
+    FieldEffect effect = MAX(shared, own_effect(step, subject->mapping, new, &before, &after));
+    g_autofree char *added = columns_only_in(new, subject->mapping, new->entity);
     if (effect == FIELD_EFFECT_REBUILD) {
         add_rebuild(subject, new, &before, &after);
         return;
@@ -217,7 +218,7 @@ static void add_reconfiguration(Subject *subject, const Leg *new, FieldEffect sh
             mode_marks_deletes(&after) ? "marks" : "deletes");
 }
 
-static gboolean moves(const Step *step, const Leg *old, const Leg *new)
+static gboolean moves(const Step *step, const Mapping *old, const Mapping *new)
 {
     g_autofree char *from = table_claim(step->before, old);
     g_autofree char *to = table_claim(step->after, new);
@@ -227,16 +228,16 @@ static gboolean moves(const Step *step, const Leg *old, const Leg *new)
 static void add_entity_effects(Step *step, const json_t *tables)
 {
     FieldEffect shared = step->before ? shared_effect(step) : FIELD_EFFECT_IGNORED;
-    FOR_EACH(const Leg, old, step->before ? step->before->legs : NULL) {
-        const Leg *new = route_find(step->after, old->name);
+    FOR_EACH(const Mapping, old, step->before ? step->before->mappings : NULL) {
+        const Mapping *new = resolved_flow_mapping(step->after, old->name);
         Subject subject = stored(step, old, tables);
         if (new && !moves(step, old, new))
             add_reconfiguration(&subject, new, shared);
         else if (new || step->after->selection || step->after->catalog)
             add_departure(&subject, new ? "moving back" : "selecting it again");
     }
-    FOR_EACH(const Leg, new, step->after->legs) {
-        const Leg *old = step->before ? route_find(step->before, new->name) : NULL;
+    FOR_EACH(const Mapping, new, step->after->mappings) {
+        const Mapping *old = step->before ? resolved_flow_mapping(step->before, new->name) : NULL;
         if (!old || moves(step, old, new))
             add_arrival(step, new);
     }
@@ -250,14 +251,14 @@ static gboolean has_change(const Step *step, const char *field)
     return FALSE;
 }
 
-/* With no catalog, a flow that selects everything has no legs to speak of. */
+/* With no catalog, a flow that selects everything has no mappings to speak of. */
 static void add_unlisted_effects(Step *step)
 {
     Subject flow = whole_flow(step);
-    const Route *before = step->before, *after = step->after;
+    const ResolvedFlow *before = step->before, *after = step->after;
     gboolean was_unlisted = before && !before->selection && !before->catalog;
     gboolean is_unlisted = !after->selection && !after->catalog;
-    Leg any = {.name = EVERY_ENTITY, .table = EVERY_ENTITY};
+    Mapping any = {.name = EVERY_ENTITY, .table = EVERY_ENTITY};
     const char *prefix = "destination.table.table_name";
     gboolean moved = before && (moves(step, &any, &any) ||
                                 flow_field_differs(field_get(FLOW_FIELDS, prefix), before, after));
@@ -309,8 +310,8 @@ static void add_teardown(Step *step, const json_t *tables)
 {
     Subject flow = whole_flow(step);
     add(&flow, EFFECT_TEARDOWN, TRUE, "Stops the stream and discards its checkpoints; its tables stay");
-    FOR_EACH(const Leg, leg, step->before->legs) {
-        Subject subject = stored(step, leg, tables);
+    FOR_EACH(const Mapping, mapping, step->before->mappings) {
+        Subject subject = stored(step, mapping, tables);
         add_departure(&subject, "adding the file again");
     }
 }

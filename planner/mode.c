@@ -3,7 +3,7 @@
 #include "core/schema/cursor.h"
 #include "core/strv.h"
 #include "core/suggest.h"
-#include "planner/route.h"
+#include "planner/resolved_flow.h"
 
 void mode_clear(Mode *mode)
 {
@@ -22,76 +22,78 @@ static gboolean check_exists(const Entity *entity, const char *name, GError **er
     return fail_as(error, ERROR_INVALID, "`%s` has no column `%s`%s", entity->name, name, hint);
 }
 
-static gboolean check_needed(const Leg *leg, const Entity *entity, const char *name, const char *role,
+static gboolean check_needed(const Mapping *mapping, const Entity *entity, const char *name, const char *role,
                              GError **error)
 {
-    if (!selection_includes(&leg->columns, name))
+    if (!selection_includes(&mapping->columns, name))
         return fail_as(error, ERROR_INVALID, "`%s` is %s of `%s`, so it must be among the selected columns",
-                       name, role, leg->name);
+                       name, role, mapping->name);
     return !entity || check_exists(entity, name, error);
 }
 
-static void choose_key(const Flow *flow, const Leg *leg, const Entity *entity, Mode *mode)
+static void choose_key(const Flow *flow, const Mapping *mapping, const Entity *entity, Mode *mode)
 {
-    g_autoptr(json_t) own = layout_value(field_get(LAYOUT_FIELDS, "primary_key"), leg->layout, flow);
+    g_autoptr(json_t) own = layout_value(field_get(LAYOUT_FIELDS, "primary_key"), mapping->layout, flow);
     mode->key = json_to_strv(own);
     if (!mode->key && entity)
         mode->key = g_strdupv(entity->key);
     /* These modes work without a key, so the source's own may be left out of the selection. */
     gboolean optional = json_is_null(own) && mode->kind != TABLE_CURRENT && !mode->versioned;
     for (guint i = 0; optional && mode->key && mode->key[i]; i++)
-        if (!selection_includes(&leg->columns, mode->key[i]))
+        if (!selection_includes(&mapping->columns, mode->key[i]))
             g_clear_pointer(&mode->key, g_strfreev);
     mode->key_is_unique = entity && entity->key_is_unique && mode->key && strv_equal(mode->key, entity->key);
     mode->can_fetch = entity && entity->can_fetch && strv_equal(mode->key, entity->key);
 }
 
-static gboolean check_key(const Leg *leg, const Entity *entity, const Mode *mode, GError **error)
+static gboolean check_key(const Mapping *mapping, const Entity *entity, const Mode *mode, GError **error)
 {
     if (entity && !mode->key && mode->kind == TABLE_CURRENT)
         return fail_as(error, ERROR_INVALID,
                        "`%s` has no key to deduplicate by; in its layout set `primary_key`, or "
                        "`write_mode: append`, or `mode: full` with `write_mode: overwrite`",
-                       leg->name);
+                       mapping->name);
     if (mode->follows && !mode->key)
         return fail_as(error, ERROR_INVALID,
-                       "following the log of `%s` takes a key; in its layout set `primary_key`", leg->name);
+                       "following the log of `%s` takes a key; in its layout set `primary_key`",
+                       mapping->name);
     if (entity && entity->has_events && !strv_equal(mode->key, entity->key))
         return fail_as(error, ERROR_INVALID,
-                       "events name records of `%s` by its own key; remove `primary_key`", leg->name);
+                       "events name records of `%s` by its own key; remove `primary_key`", mapping->name);
     FOR_EACH_STRING(name, mode->key)
-        if (!check_needed(leg, entity, name, "part of the key", error))
+        if (!check_needed(mapping, entity, name, "part of the key", error))
             return FALSE;
     return TRUE;
 }
 
-static void choose_cursor(const Flow *flow, const Leg *leg, const Entity *entity, Mode *mode)
+static void choose_cursor(const Flow *flow, const Mapping *mapping, const Entity *entity, Mode *mode)
 {
-    const char *own = leg_text(flow, leg, "cursor");
+    const char *own = mapping_text(flow, mapping, "cursor");
     const Column *usual =
-        entity && entity->takes_cursor ? cursor_choose(entity->columns, &leg->columns) : NULL;
+        entity && entity->takes_cursor ? cursor_choose(entity->columns, &mapping->columns) : NULL;
     mode->cursor = g_strdup(own ? own : usual ? usual->name : NULL);
 }
 
-static gboolean check_cursor(const Leg *leg, const Entity *entity, const Mode *mode, GError **error)
+static gboolean check_cursor(const Mapping *mapping, const Entity *entity, const Mode *mode, GError **error)
 {
     if (!mode->cursor)
         return TRUE;
     if (entity && !entity->takes_cursor)
         return fail_as(error, ERROR_INVALID, "the connector keeps its own cursor for `%s`; remove `cursor`",
-                       leg->name);
-    if (!check_needed(leg, entity, mode->cursor, "the cursor", error))
+                       mapping->name);
+    if (!check_needed(mapping, entity, mode->cursor, "the cursor", error))
         return FALSE;
     return !entity || cursor_type_fits(schema_find(entity->columns, mode->cursor)->type) ||
            fail_as(error, ERROR_INVALID,
                    "`%s` cannot be a cursor: choose a timestamp, date or integer column", mode->cursor);
 }
 
-static gboolean check_incremental(const Leg *leg, const Entity *entity, gboolean possible, GError **error)
+static gboolean check_incremental(const Mapping *mapping, const Entity *entity, gboolean possible,
+                                  GError **error)
 {
-    if (possible || g_strcmp0(json_text(leg->layout, "mode"), "incremental") != 0)
+    if (possible || g_strcmp0(json_text(mapping->layout, "mode"), "incremental") != 0)
         return TRUE;
-    return fail_as(error, ERROR_INVALID, "`%s` cannot be read incrementally; %s", leg->name,
+    return fail_as(error, ERROR_INVALID, "`%s` cannot be read incrementally; %s", mapping->name,
                    entity->takes_cursor ? "name a `cursor` column, or use `mode: full`" : "use `mode: full`");
 }
 
@@ -102,14 +104,14 @@ static gboolean blame(const char **key, const char *name)
     return FALSE;
 }
 
-gboolean leg_mode(const Flow *flow, const Leg *leg, const Entity *entity, Mode *mode, const char **key,
-                  GError **error)
+gboolean mapping_mode(const Flow *flow, const Mapping *mapping, const Entity *entity, Mode *mode,
+                      const char **key, GError **error)
 {
     const char *strategy = flow_text(flow, "conflict.strategy");
-    gboolean wants_incremental = g_str_equal(leg_text(flow, leg, "mode"), "incremental");
+    gboolean wants_incremental = g_str_equal(mapping_text(flow, mapping, "mode"), "incremental");
     *mode = (Mode){
-        .kind = table_kind(wants_incremental, leg_text(flow, leg, "write_mode")),
-        .soft_delete = g_str_equal(leg_text(flow, leg, "delete_mode"), "soft"),
+        .kind = table_kind(wants_incremental, mapping_text(flow, mapping, "write_mode")),
+        .soft_delete = g_str_equal(mapping_text(flow, mapping, "delete_mode"), "soft"),
         .sweep = flow_flag(flow, "resync.sweep_deletes"),
         .windowed = entity && entity->window_column,
         .follows = entity && entity->in_log && flow_flag(flow, "live.log"),
@@ -121,24 +123,24 @@ gboolean leg_mode(const Flow *flow, const Leg *leg, const Entity *entity, Mode *
     /* With nothing to read in full there are no snapshots, and nothing to overwrite with. */
     if (entity && entity->events_only)
         mode->kind = table_keeps_history(mode->kind) ? TABLE_VERSIONS : TABLE_CURRENT;
-    choose_key(flow, leg, entity, mode);
-    choose_cursor(flow, leg, entity, mode);
+    choose_key(flow, mapping, entity, mode);
+    choose_cursor(flow, mapping, entity, mode);
     gboolean possible =
         !entity || entity->capability != CAPABILITY_NONE || mode->cursor || entity->events_only;
     mode->incremental = wants_incremental && possible;
-    if (!check_key(leg, entity, mode, error))
+    if (!check_key(mapping, entity, mode, error))
         return blame(key, "primary_key");
-    if (!check_cursor(leg, entity, mode, error))
+    if (!check_cursor(mapping, entity, mode, error))
         return blame(key, "cursor");
-    return check_incremental(leg, entity, possible, error) || blame(key, "mode");
+    return check_incremental(mapping, entity, possible, error) || blame(key, "mode");
 }
 
-gboolean leg_check_columns(const Leg *leg, const Entity *entity, const char **key, GError **error)
+gboolean mapping_check_columns(const Mapping *mapping, const Entity *entity, const char **key, GError **error)
 {
     if (!entity || entity->open_columns)
         return TRUE;
-    FOR_EACH_STRING(name, leg->columns.only ? leg->columns.only : leg->columns.except)
+    FOR_EACH_STRING(name, mapping->columns.only ? mapping->columns.only : mapping->columns.except)
         if (!check_exists(entity, name, error))
-            return blame(key, leg->columns.only ? "columns" : "exclude_columns");
+            return blame(key, mapping->columns.only ? "columns" : "exclude_columns");
     return TRUE;
 }

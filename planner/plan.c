@@ -39,8 +39,8 @@ void step_free(Step *step)
     g_free(step->slug);
     g_free(step->stream_id);
     g_clear_pointer(&step->file, flow_file_unref);
-    g_clear_pointer(&step->before, route_free);
-    g_clear_pointer(&step->after, route_free);
+    g_clear_pointer(&step->before, resolved_flow_free);
+    g_clear_pointer(&step->after, resolved_flow_free);
     g_strfreev(step->tables);
     json_decref(step->changes);
     g_ptr_array_unref(step->effects);
@@ -52,13 +52,13 @@ static const json_t *tables_of(const Planning *planning, const Stream *stream)
     return stream ? json_object_get(planning->facts->tables, stream->slug) : NULL;
 }
 
-Route *running_route(const Facts *facts, const Stream *stream)
+ResolvedFlow *resolve_running_flow(const Facts *facts, const Stream *stream)
 {
     g_autoptr(ConnectionFacts) source = facts_connection(facts, stream->source_id);
     g_autoptr(ConnectionFacts) destination = facts_connection(facts, stream->destination_id);
     /* The state database keeps a connection for as long as a stream uses it. */
     g_assert(source && destination);
-    return route_new(stream->flow, source, destination, json_object_get(facts->tables, stream->slug));
+    return resolved_flow_new(stream->flow, source, destination, json_object_get(facts->tables, stream->slug));
 }
 
 gboolean plan_needs_file(const FlowFile *file, GHashTable *streams)
@@ -104,15 +104,15 @@ static void plan_file(const Planning *planning, FlowFile *file)
 {
     const Stream *stream = stream_of(planning, file);
     const json_t *tables = tables_of(planning, stream);
-    Route *after = check_route(file, planning->facts, tables, planning->plan->problems);
+    ResolvedFlow *after = resolve_and_check(file, planning->facts, tables, planning->plan->problems);
     if (!after)
         return;
     Step *step = step_new(stream ? STEP_RECONFIGURE : STEP_CREATE, file->slug, stream);
     step->file = flow_file_ref(file);
     step->after = after;
-    step->tables = route_claims(after);
+    step->tables = resolved_flow_claims(after);
     if (stream) {
-        step->before = running_route(planning->facts, stream);
+        step->before = resolve_running_flow(planning->facts, stream);
         step->changes = diff_step(step);
     }
     if (stream && json_array_size(step->changes) == 0)
@@ -131,7 +131,7 @@ static void plan_teardowns(const Planning *planning)
         if (!is_orphan(planning, stream))
             continue;
         Step *step = step_new(STEP_TEARDOWN, stream->slug, stream);
-        step->before = running_route(planning->facts, stream);
+        step->before = resolve_running_flow(planning->facts, stream);
         effects_add(step, tables_of(planning, stream));
         g_ptr_array_add(planning->plan->steps, step);
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "planner/flow/file.h"
-#include "planner/route.h"
+#include "planner/resolved_flow.h"
 
 typedef enum {
     STEP_CREATE,
@@ -44,7 +44,7 @@ typedef struct {
     char *stream_id;      /* for a creation, whoever applies the plan sets it */
     FlowFile *file;       /* NULL for a teardown */
     const Stream *stream; /* borrowed from the running streams; NULL for a creation */
-    Route *before, *after;
+    ResolvedFlow *before, *after;
     GStrv tables;    /* that `after` claims */
     json_t *changes; /* {"field", "from", "to"} each */
     GPtrArray *effects;

@@ -10,14 +10,15 @@ enum { MOST_SUGGESTIONS = 100 };
 
 /* plan.c: the plan of the flows alone, which connectors.c completes. */
 Plan *plan_flows(const GPtrArray *files, GHashTable *streams, const Facts *facts);
-Route *running_route(const Facts *facts, const Stream *stream);
-/* check.c: a file's route, or NULL after adding what is wrong with it to `problems`. */
-Route *check_route(const FlowFile *file, const Facts *facts, const json_t *tables, json_t *problems);
+ResolvedFlow *resolve_running_flow(const Facts *facts, const Stream *stream);
+/* check.c: a file's resolved flow, or NULL after adding what is wrong with it to `problems`. */
+ResolvedFlow *resolve_and_check(const FlowFile *file, const Facts *facts, const json_t *tables,
+                                json_t *problems);
 /* diff.c: every change of meaning between a stream and its file. */
 json_t *diff_step(const Step *step);
 /* effects.c: what a step does to the data. `tables` is the stream's entry of Facts.tables. */
 void effects_add(Step *step, const json_t *tables);
-/* guard.c: marks the steps that must wait for approval. */
+/* guard.c: holds the steps that must wait for approval. */
 void guard_hold(Plan *plan, guint running, gboolean misnamed, const Facts *facts);
 /* guard.c: records and names what is still held. `unsettled` are earlier holds that no commit has undone. */
 void guard_remember(Plan *plan, const json_t *unsettled);

@@ -47,14 +47,14 @@ typedef enum {
     BY_PUSH,
     BY_EITHER /* a pull request if the branch is protected */,
     BY_PULL_REQUEST
-} ChangeRoute;
+} ChangeMethod;
 
 typedef struct {
     const char *slug;
     const json_t *keys;   /* to change in its file, as flow_edit() takes them */
     const char *contents; /* or else a new file's */
     const char *author;
-    ChangeRoute route;
+    ChangeMethod method;
 } Change;
 
 /* Commits the change, naming its author. Returns {"commit"}, which is null if nothing changed, and

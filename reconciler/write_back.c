@@ -109,7 +109,7 @@ static json_t *propose(Reconciler *reconciler, const Change *change, const git_o
 json_t *reconciler_write_back(Reconciler *reconciler, const Change *change, GError **error)
 {
     const char *branch = reconciler->options.branch;
-    if (change->route == BY_PULL_REQUEST && !reconciler->forge)
+    if (change->method == BY_PULL_REQUEST && !reconciler->forge)
         return fail_null(error, ERROR_INVALID,
                          "a pull request needs the controller to be started with --forge");
     g_autofree char *head = mirror_fetch_branch(reconciler->mirror, branch, error);
@@ -119,7 +119,7 @@ json_t *reconciler_write_back(Reconciler *reconciler, const Change *change, GErr
         git_oid_fromstr(&parent, head);
         if (!make_commit(reconciler, change, head, &commit, error))
             return NULL;
-        if (change->route == BY_PULL_REQUEST && !git_oid_is_zero(&commit))
+        if (change->method == BY_PULL_REQUEST && !git_oid_is_zero(&commit))
             return propose(reconciler, change, &commit, error);
         if (git_oid_is_zero(&commit) || mirror_push(reconciler->mirror, branch, &parent, &commit, &refusal))
             return json_pack("{ss?}", "commit", git_oid_is_zero(&commit) ? NULL : git_oid_tostr_s(&commit));
@@ -128,7 +128,7 @@ json_t *reconciler_write_back(Reconciler *reconciler, const Change *change, GErr
             head = mirror_fetch_branch(reconciler->mirror, branch, NULL);
         /* A refusal while the branch stood still was no race. */
         gboolean protected = g_strcmp0(head, tried) == 0;
-        if (protected && change->route != BY_PUSH && reconciler->forge)
+        if (protected && change->method != BY_PUSH && reconciler->forge)
             return propose(reconciler, change, &commit, error);
         if (protected || !head) {
             fail_with(error, &refusal);

@@ -68,7 +68,7 @@ static gboolean start(Embedded *server, GError **error)
     return TRUE;
 }
 
-/* The last statement marks the work as done, so an interrupted first start is picked up again. */
+/* The last statement says that the work is done, so an interrupted first start is picked up again. */
 static gboolean make_database(const Embedded *server, Pg *admin, const char *name, GError **error)
 {
     g_autoptr(PGresult) found = pg_query(

@@ -55,7 +55,7 @@ Pg *pool_connect(Pool *pool, GError **error)
     return NULL;
 }
 
-static gboolean take_slot(Pool *pool, Pg **idle, GError **error)
+static gboolean reserve_connection(Pool *pool, Pg **idle, GError **error)
 {
     gint64 deadline = g_get_monotonic_time() + PG_PATIENCE_CONTROL * G_TIME_SPAN_SECOND;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
@@ -70,7 +70,7 @@ static gboolean take_slot(Pool *pool, Pg **idle, GError **error)
 Session pool_session(Pool *pool, GError **error)
 {
     Session session = {0};
-    if (!take_slot(pool, &session.pg, error))
+    if (!reserve_connection(pool, &session.pg, error))
         return session;
     session.pool = pool;
     if (session.pg && !pg_is_idle(session.pg))

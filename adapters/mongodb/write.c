@@ -34,7 +34,7 @@ char *write_event_id(const MongoWriter *writer, const Row *row)
     g_autofree char *before = numbered ? NULL : json_to_text(record_checkpoint(writer->record, LANE_EVENTS));
     g_autofree char *text = g_strdup_printf(
         "%s %s %u %" G_GINT64_FORMAT " %d", writer->target.stream_id, before ? before : "",
-        numbered ? row->version.origin : row->number, row->version.earliest, row->version.deleted);
+        numbered ? row->version.ordinal : row->number, row->version.earliest, row->version.deleted);
     g_autoptr(GString) whole = g_string_new(text);
     FOR_EACH(const Column, column, row->batch->schema->columns) {
         Cell cell = batch_row(row->batch, row->number)[column_index];

@@ -75,7 +75,7 @@ void caller_clear(Caller *caller)
     g_clear_pointer(&caller->name, g_free);
 }
 
-json_t *token_create(Store *store, const TokenSpec *spec, GError **error)
+json_t *token_create(Store *store, const NewToken *spec, GError **error)
 {
     g_autofree char *shown = g_strstrip(printable_cut(spec->name, LONGEST_NAME));
     if (!*shown || !g_str_equal(shown, spec->name) || g_ascii_strcasecmp(shown, OWNER) == 0)

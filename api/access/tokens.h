@@ -12,13 +12,13 @@ gboolean session_identify(const Controller *controller, const char *session, Cal
 void caller_clear(Caller *caller);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Caller, caller_clear)
 const char *role_name(Role role);
-/* Whether the text holds something of a token's shape. */
+/* Whether the text holds something that looks like a token. */
 gboolean text_holds_token(const char *text);
 /* In constant time. `expected` may be NULL, which nothing equals. */
 gboolean secret_equals(const char *given, const char *expected);
 
 /* Gives it as tokens_list() shows it, with its secret as "token". */
-json_t *token_create(Store *store, const TokenSpec *spec, GError **error);
+json_t *token_create(Store *store, const NewToken *spec, GError **error);
 /* By its name, its id or the token itself, which is all that the finder of a leaked one knows. */
 json_t *token_revoke(Store *store, const char *which, GError **error);
 

@@ -143,16 +143,16 @@ typedef struct {
     const char *name;
     json_t *(*answer)(const Asked *asked, GError **error);
     gboolean cacheable, only_earlier;
-} Method;
+} RpcMethod;
 
-static const Method METHODS[] = {
+static const RpcMethod METHODS[] = {
     {"initialize", initialize, FALSE, TRUE},        {"ping", ping, FALSE, TRUE},
     {"server/discover", discover, TRUE, FALSE},     {"tools/list", list_tools, TRUE, FALSE},
     {"tools/call", call_tool, FALSE, FALSE},        {"resources/list", list_resources, TRUE, FALSE},
     {"resources/read", read_resource, TRUE, FALSE}, {"resources/templates/list", list_templates, TRUE, FALSE},
 };
 
-static const Method *find_method(const char *name, gboolean current)
+static const RpcMethod *find_method(const char *name, gboolean current)
 {
     for (guint i = 0; i < G_N_ELEMENTS(METHODS); i++)
         if (g_str_equal(METHODS[i].name, name) && !(current && METHODS[i].only_earlier))
@@ -175,7 +175,7 @@ static json_t *refuse_version(const json_t *message, const char *version)
     return reply;
 }
 
-static json_t *reply_with_result(const json_t *message, const Method *method, gboolean current,
+static json_t *reply_with_result(const json_t *message, const RpcMethod *method, gboolean current,
                                  json_t *result)
 {
     if (current)
@@ -198,7 +198,7 @@ json_t *mcp_answer(Controller *controller, const Caller *caller, const json_t *m
     if (version && !g_strv_contains(VERSIONS, version))
         return refuse_version(message, version);
     gboolean current = g_strcmp0(version, MCP_CURRENT) == 0 || g_str_equal(name, "server/discover");
-    const Method *method = find_method(name, current);
+    const RpcMethod *method = find_method(name, current);
     if (!method)
         return mcp_error(message, RPC_NO_METHOD, "Method not found");
     if (current && (!stated || !json_is_object(json_object_get(json_object_get(params, "_meta"),

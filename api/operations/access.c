@@ -18,8 +18,8 @@ HANDLER(create_token)
     const json_t *input = call->input, *grants = json_object_get(input, "grants");
     if (json_array_size(grants) > (gsize)json_has_string(grants, WRITE_GRANT))
         return fail_null(error, ERROR_INVALID, "`grants` may hold only " WRITE_GRANT);
-    TokenSpec spec = {json_text(input, "name"), json_text(input, "role"), json_array_size(grants) > 0,
-                      json_int(input, "expiresInSeconds")};
+    NewToken spec = {json_text(input, "name"), json_text(input, "role"), json_array_size(grants) > 0,
+                     json_int(input, "expiresInSeconds")};
     return token_create(call->store, &spec, error);
 }
 

@@ -4,7 +4,7 @@
 #include "streams/run/probe.h"
 #include "streams/store/renewals.h"
 
-static json_t *find(const Call *call, GError **error)
+static json_t *find(const OperationCall *call, GError **error)
 {
     return connection_find(call->store, json_text(call->input, "connectionId"), error);
 }
@@ -53,7 +53,8 @@ static json_t *merged_config(const json_t *base, const json_t *given)
 }
 
 /* The config is tried before it is stored, so that no run ever uses one that does not work. */
-static json_t *save(const Call *call, const ConnectionSpec *spec, gboolean may_replace, GError **error)
+static json_t *save(const OperationCall *call, const ConnectionSpec *spec, gboolean may_replace,
+                    GError **error)
 {
     if (!connection_check_spec(call->store, spec, error))
         return NULL;

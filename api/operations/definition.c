@@ -85,9 +85,9 @@ static gboolean check_changes(const json_t *changes, const LiveStream *live, GEr
     gboolean on = FALSE;
     if (json_text(changes, "live.webhook"))
         text_to_flag(json_text(changes, "live.webhook"), &on);
-    if (on && !live->route->source->sends_webhooks)
+    if (on && !live->resolved->source->sends_webhooks)
         return fail_as(error, ERROR_INVALID, "the %s connector sends no webhooks",
-                       live->route->source->connector);
+                       live->resolved->source->connector);
     return json_object_size(changes) > 0 ||
            fail_as(error, ERROR_INVALID, "nothing to change; give `poll`, `webhook`, `resync` or `timezone`");
 }
@@ -101,7 +101,7 @@ HANDLER(flow_update)
         changes && check_changes(changes, live, error)
             ? reconciler_write_back(
                   reconciler,
-                  &(Change){live->stream->slug, changes, .author = call->caller->name, .route = BY_EITHER},
+                  &(Change){live->stream->slug, changes, .author = call->caller->name, .method = BY_EITHER},
                   error)
             : NULL;
     if (!result)
@@ -139,7 +139,7 @@ HANDLER(flow_create)
     Change change = {.slug = slug,
                      .contents = contents,
                      .author = call->caller->name,
-                     .route = json_flag(call->input, "pullRequest") ? BY_PULL_REQUEST : BY_EITHER};
+                     .method = json_flag(call->input, "pullRequest") ? BY_PULL_REQUEST : BY_EITHER};
     json_t *result = plan ? reconciler_write_back(reconciler, &change, error) : NULL;
     g_autoptr(json_t) applied =
         result && !json_text(result, "pullRequest") ? reconciler_apply(reconciler, NULL, NULL) : NULL;

@@ -53,7 +53,7 @@ HANDLER(flow_rejects)
                               stream_rejects(call->store, call->stream_id, offset, limit, error));
 }
 
-static json_t *queue_runs(const Call *call, const char *kind, json_t *skipped, GError **error)
+static json_t *queue_runs(const OperationCall *call, const char *kind, json_t *skipped, GError **error)
 {
     gint64 newest;
     if (!runs_newest_id(call->store, &newest, error))
@@ -100,7 +100,7 @@ HANDLER(flow_differences)
                                          json_int(call->input, "limit"), error));
 }
 
-static json_t *set_paused(const Call *call, gboolean paused, GError **error)
+static json_t *set_paused(const OperationCall *call, gboolean paused, GError **error)
 {
     return jobs_pause(call->store, call->stream_id, paused, error)
                ? json_pack("{ss sb}", "id", call->stream_id, "paused", paused)

@@ -4,15 +4,15 @@
 #include "api/operation.h"
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a function. */
-#define HANDLER(name) json_t *name(G_GNUC_UNUSED const Call *call, G_GNUC_UNUSED GError **error)
+#define HANDLER(name) json_t *name(G_GNUC_UNUSED const OperationCall *call, G_GNUC_UNUSED GError **error)
 
 /* replies.c. Each takes its last argument, and gives NULL for NULL. */
 json_t *reply_with(const char *key, json_t *value);
 /* {key: items, "next"}. `next` is the last item's member `by`, for the input `after`; null on the last page.
  */
-json_t *reply_page(const Call *call, const char *key, const char *by, json_t *items);
+json_t *reply_page(const OperationCall *call, const char *key, const char *by, json_t *items);
 /* The same where `after` counts the items before the page. */
-json_t *reply_counted_page(const Call *call, const char *key, json_t *items);
+json_t *reply_counted_page(const OperationCall *call, const char *key, json_t *items);
 
 /* access.c */
 HANDLER(who_am_i);

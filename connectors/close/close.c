@@ -107,33 +107,33 @@ static gint64 complete_before(const GPtrArray *found, const char *field)
     return second;
 }
 
-typedef enum { STEP_FAILED, STEP_MORE, STEP_TIED, STEP_DONE } Step;
+typedef enum { PAGE_FAILED, PAGE_MORE, PAGE_TIED, PAGE_DONE } PageOutcome;
 
 /* Adds one page's whole seconds and moves the level's range past them. */
-static Step read_page(Walk *walk, guint level, GError **error)
+static PageOutcome read_page(Walk *walk, guint level, GError **error)
 {
     TimeRange *range = &walk->ranges[level];
     g_autoptr(GPtrArray) found = g_ptr_array_new();
     SearchQuery query = {.ranges = walk->ranges, .range_count = level + 1};
     g_autoptr(Reply) reply = search_send(&walk->search, &query, found, error);
     if (!reply)
-        return STEP_FAILED;
+        return PAGE_FAILED;
     walk->started = walk->started ? walk->started : reply->span.earliest;
     g_autofree char *cursor = cursor_of(reply);
     gint64 before = cursor ? complete_before(found, range->field) : G_MAXINT64;
     if (before == 0 || before < range->from) {
         fail_as(error, ERROR_TRANSIENT, "the search's results are not ordered by `%s`", range->field);
-        return STEP_FAILED;
+        return PAGE_FAILED;
     }
     if (before == range->from)
-        return STEP_TIED;
+        return PAGE_TIED;
     for (guint i = found->len; cursor && i-- > 0;)
         if (second_of(found->pdata[i], range->field) >= before)
             g_ptr_array_remove_index(found, i);
     if (!search_add_rows(&walk->search, reply, found, error))
-        return STEP_FAILED;
+        return PAGE_FAILED;
     range->from = cursor ? before : range->from;
-    return cursor ? STEP_MORE : STEP_DONE;
+    return cursor ? PAGE_MORE : PAGE_DONE;
 }
 
 static gboolean read_level(Walk *walk, guint level, GError **error)
@@ -141,10 +141,10 @@ static gboolean read_level(Walk *walk, guint level, GError **error)
     TimeRange *range = &walk->ranges[level];
     gboolean resumes_in_tie = level == OUTER && walk->ranges[INNER].from;
     for (;; resumes_in_tie = FALSE) {
-        Step step = resumes_in_tie ? STEP_TIED : read_page(walk, level, error);
-        if (step == STEP_FAILED || step == STEP_DONE)
-            return step == STEP_DONE;
-        if (step == STEP_TIED) {
+        PageOutcome step = resumes_in_tie ? PAGE_TIED : read_page(walk, level, error);
+        if (step == PAGE_FAILED || step == PAGE_DONE)
+            return step == PAGE_DONE;
+        if (step == PAGE_TIED) {
             range->before = range->from + G_USEC_PER_SEC;
             if (!(level == OUTER ? read_level(walk, INNER, error) : read_ties(walk, error)))
                 return FALSE;

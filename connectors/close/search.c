@@ -115,7 +115,7 @@ static Reply *post(const Search *search, json_t *body, GPtrArray *found, GError 
     RequestSpec request = {METHOD_POST, .path = search->records->spec->listing.request.path};
     g_autoptr(GError) failure = NULL;
     g_autoptr(Reply) reply =
-        http_call(source, &(Call){.request = &request, .scope = &source->scope, .json = body}, &failure);
+        http_call(source, &(HttpCall){.request = &request, .scope = &source->scope, .json = body}, &failure);
     if (reply && (list_found(reply, found, &failure) || fail_in_request(&request, &failure)))
         return g_steal_pointer(&reply);
     if (error_is(failure, ERROR_INVALID))

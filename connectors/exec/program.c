@@ -1,12 +1,12 @@
 #include "connectors/exec/program.h"
 
-#include "connectors/http/shape.h"
+#include "connectors/http/structs.h"
 #include "core/error.h"
 #include "core/strv.h"
 
 static const gint64 USUAL_SILENCE = 15 * G_TIME_SPAN_MINUTE;
 
-static const char *setting_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+static const char *setting_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     ProgramSetting *setting = read;
     if (!g_regex_match_simple("^[a-z][a-z0-9_]*$", setting->name, G_REGEX_DOLLAR_ENDONLY, 0))
@@ -21,7 +21,7 @@ static const char *setting_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *rea
 }
 
 /* clang-format off */
-static const Shape SETTING = {sizeof(ProgramSetting), KEYS(
+static const StructType SETTING = {sizeof(ProgramSetting), KEYS(
     KEY(ProgramSetting, description, TAKES_TEXT, .required = TRUE),
     KEY(ProgramSetting, required, TAKES_FLAG),
     KEY(ProgramSetting, secret, TAKES_FLAG),
@@ -31,19 +31,19 @@ static const Shape SETTING = {sizeof(ProgramSetting), KEYS(
     {.name = "default", .offset = offsetof(ProgramSetting, fallback), .takes = TAKES_TEXT}
 ), "description", setting_mistake};
 
-static const Shape STREAM = {sizeof(ListedStream), KEYS(
+static const StructType STREAM = {sizeof(ListedStream), KEYS(
     KEY(ListedStream, key, TAKES_TEMPLATES),
     KEY(ListedStream, incremental, TAKES_FLAG)
 ), NULL, NULL};
 
-static const Shape PROGRAM = {sizeof(Program), KEYS(
+static const StructType PROGRAM = {sizeof(Program), KEYS(
     KEY(Program, runtime, TAKES_TEXT, .required = TRUE),
     KEY(Program, name, TAKES_TEXT),
     KEY(Program, description, TAKES_TEXT, .required = TRUE),
     KEY(Program, command, TAKES_TEMPLATES, .required = TRUE),
     KEY(Program, silence, TAKES_DURATION),
-    KEY(Program, settings, TAKES_NAMED, .shape = &SETTING),
-    KEY(Program, entities, TAKES_NAMED, .shape = &STREAM)
+    KEY(Program, settings, TAKES_NAMED, .struct_type = &SETTING),
+    KEY(Program, entities, TAKES_NAMED, .struct_type = &STREAM)
 ), NULL, NULL};
 /* clang-format on */
 
@@ -64,8 +64,8 @@ Program *program_read(const Node *root, Position *where, GError **error)
     g_autoptr(Program) program = g_new0(Program, 1);
     program->owned = owned_new();
     g_autoptr(GPtrArray) offers = g_ptr_array_new();
-    ShapeReader reader = {.owned = program->owned, .offers = offers, .where = where};
-    if (!shape_read(&reader, &PROGRAM, root, program, error) || !check_whole(program, root, where, error))
+    StructReader reader = {.owned = program->owned, .offers = offers, .where = where};
+    if (!struct_read(&reader, &PROGRAM, root, program, error) || !check_whole(program, root, where, error))
         return NULL;
     program->silence = program->silence ? program->silence : USUAL_SILENCE;
     return g_steal_pointer(&program);

@@ -18,9 +18,9 @@ typedef struct {
     const json_t *start;
     json_t *latest;
     json_t *position; /* the latest state, if starting there gets further than this start did */
-} Reading;
+} ProgramRead;
 
-static gboolean take_state(Reading *reading, const Message *message, GError **error)
+static gboolean take_state(ProgramRead *reading, const Message *message, GError **error)
 {
     if (message->body->length > LARGEST_STATE)
         return fail_as(error, ERROR_INVALID, "the program's state is larger than %d MiB",
@@ -43,7 +43,7 @@ static char *changed_field(const Slice *record, const Slice *change)
     return g_strndup(path, strcspn(path, ".["));
 }
 
-static void add_record(Reading *reading, const Message *message)
+static void add_record(ProgramRead *reading, const Message *message)
 {
     rows_add(reading->rows, message->body, NULL);
     reading->has_rows = TRUE;
@@ -63,7 +63,7 @@ static void add_record(Reading *reading, const Message *message)
 
 static gboolean take(gpointer context, const Message *message, GError **error)
 {
-    Reading *reading = context;
+    ProgramRead *reading = context;
     if (message->kind == MESSAGE_RECORD && stream_owns(reading->stream, message)) {
         add_record(reading, message);
     } else if (message->kind == MESSAGE_STATE &&
@@ -83,13 +83,13 @@ gboolean program_read_stream(ProgramSource *source, const ProgramStream *stream,
     const json_t *start = !incremental ? NULL : request->position ? request->position : request->watermark;
     g_autoptr(Rows) rows = rows_new(request, stream->fields);
     /* A program that starts again from a state repeats the rows that followed it. */
-    Reading reading = {.protocol = source->protocol,
-                       .stream = stream,
-                       .selection = request->selection,
-                       .rows = rows,
-                       .may_resume = incremental && request->takes_repeats,
-                       .start = start,
-                       .latest = json_deep_copy(start)};
+    ProgramRead reading = {.protocol = source->protocol,
+                           .stream = stream,
+                           .selection = request->selection,
+                           .rows = rows,
+                           .may_resume = incremental && request->takes_repeats,
+                           .start = start,
+                           .latest = json_deep_copy(start)};
     g_autofree char *catalog =
         stream->declared ? catalog_choosing(source->protocol, source->streams, stream) : NULL;
     Talk talk = {.verb = source->protocol == PROTOCOL_AIRBYTE ? "read" : NULL,

@@ -25,7 +25,7 @@ typedef struct {
 
     char *day;
     gint64 offset;
-    char *mark; /* a digest of the dimensions of the row at `offset`; NULL when that is still to be read */
+    char *row_digest; /* of the dimensions of the row at `offset`; NULL until that is read */
     gint64 started;
     guint restarts;
 } Report;
@@ -39,7 +39,7 @@ static void report_clear(Report *report)
     g_ptr_array_unref(report->page);
     g_string_free(report->text, TRUE);
     g_free(report->day);
-    g_free(report->mark);
+    g_free(report->row_digest);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Report, report_clear)
 
@@ -75,7 +75,8 @@ static Reply *ask(const Report *report, GError **error)
                   "orderBys", order, "dateRanges", "startDate", report->day, "endDate", "today", "limit",
                   PAGE_ROWS, "offset", (json_int_t)report->offset);
     return http_call(report->source,
-                     &(Call){.request = report->run, .scope = &report->source->scope, .json = body}, error);
+                     &(HttpCall){.request = report->run, .scope = &report->source->scope, .json = body},
+                     error);
 }
 
 static gboolean has_headers(const Slice *headers, const json_t *asked)
@@ -164,7 +165,7 @@ static const char *day_of(const Report *report, guint row)
     return report->request->entity->window_column && punctuate_day(report->text) ? report->text->str : NULL;
 }
 
-static char *mark_of(const Report *report, guint row)
+static char *digest_of_row(const Report *report, guint row)
 {
     const Slice *values = slice_member(each_pointer(report->page, row), "dimensionValues");
     return values ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, values->text, values->length) : NULL;
@@ -188,12 +189,12 @@ static void start_at(Report *report, const char *day)
     g_free(report->day);
     report->day = copy;
     report->offset = 0;
-    g_clear_pointer(&report->mark, g_free);
+    g_clear_pointer(&report->row_digest, g_free);
 }
 
 static gboolean add_and_move_on(Report *report, GError **error)
 {
-    guint from = report->mark != NULL, last = report->page->len - 1, cut = start_of_last_day(report);
+    guint from = report->row_digest != NULL, last = report->page->len - 1, cut = start_of_last_day(report);
     if (last == 0)
         return fail_as(error, ERROR_TRANSIENT, "the report's pages are too short to go on from");
     add_rows(report, from, cut ? cut : last + 1);
@@ -202,12 +203,12 @@ static gboolean add_and_move_on(Report *report, GError **error)
         report->restarts = 0;
     } else {
         report->offset += last;
-        g_free(report->mark);
-        report->mark = mark_of(report, last);
+        g_free(report->row_digest);
+        report->row_digest = digest_of_row(report, last);
     }
     return rows_checkpoint(report->rows,
                            json_pack("{ss sI ss* sI}", "day", report->day, "offset",
-                                     (json_int_t)report->offset, "mark", report->mark, "started",
+                                     (json_int_t)report->offset, "mark", report->row_digest, "started",
                                      (json_int_t)report->started),
                            error);
 }
@@ -219,8 +220,8 @@ static gboolean read_page(Report *report, gboolean *more, GError **error)
     if (!reply || !take_page(report, reply->root, &total, error))
         return FALSE;
     report->started = report->started ? report->started : reply->span.earliest;
-    g_autofree char *mark = mark_of(report, 0);
-    if (report->mark && g_strcmp0(mark, report->mark) != 0) {
+    g_autofree char *row_digest = digest_of_row(report, 0);
+    if (report->row_digest && g_strcmp0(row_digest, report->row_digest) != 0) {
         start_at(report, report->day);
         return (report->request->takes_repeats && ++report->restarts <= MOST_RESTARTS) ||
                fail_as(error, ERROR_LOST_PLACE, "the report changed while it was being read");
@@ -228,7 +229,7 @@ static gboolean read_page(Report *report, gboolean *more, GError **error)
     *more = report->offset + report->page->len < total;
     if (*more)
         return add_and_move_on(report, error);
-    add_rows(report, report->mark != NULL, report->page->len);
+    add_rows(report, report->row_digest != NULL, report->page->len);
     return rows_checkpoint(report->rows, NULL, error);
 }
 
@@ -247,7 +248,7 @@ gboolean report_read(HttpSource *source, const RequestSpec *run, const ReadReque
                              .text = g_string_new(NULL),
                              .day = g_strdup(position ? json_text(position, "day") : first_day),
                              .offset = json_int(position, "offset"),
-                             .mark = g_strdup(json_text(position, "mark")),
+                             .row_digest = g_strdup(json_text(position, "mark")),
                              .started = json_int(position, "started")};
     choose_fields(&report);
     for (gboolean more = TRUE; more;) {

@@ -48,7 +48,8 @@ static gboolean check(Source *base, GError **error)
     HttpSource *source = (HttpSource *)base;
     RequestSpec request = *source->manifest->check;
     request.path = "";
-    g_autoptr(Reply) reply = http_call(source, &(Call){.request = &request, .scope = &source->scope}, error);
+    g_autoptr(Reply) reply =
+        http_call(source, &(HttpCall){.request = &request, .scope = &source->scope}, error);
     return reply && (slice_member(reply->root, "data") ||
                      fail_as(error, ERROR_INVALID, "`base_url` does not answer as a GraphQL endpoint"));
 }

@@ -19,7 +19,7 @@ typedef struct {
     Rows *rows;
     gint64 page_rows; /* 0 when the query takes no size */
     gint64 since, started;
-} Reading;
+} GraphqlRead;
 
 static gboolean is_numeric(const json_t *variable)
 {
@@ -36,7 +36,7 @@ static json_t *time_value(const json_t *variable, gint64 instant)
     return json_stringn(text, is_day ? strlen("1970-01-01") : strlen(text));
 }
 
-static gboolean has_own_value(const Reading *reading, const char *name)
+static gboolean has_own_value(const GraphqlRead *reading, const char *name)
 {
     return json_object_get(reading->variables, name) ||
            json_flag(graphql_variable(reading->document, name), "has_default");
@@ -52,7 +52,7 @@ static json_t *first_cursor(const json_t *variable)
     return is_time ? time_value(variable, 0) : json_flag(variable, "required") ? json_string("") : NULL;
 }
 
-static void set_first_variables(Reading *reading)
+static void set_first_variables(GraphqlRead *reading)
 {
     static const char *const SIZES[] = {"first", "limit", NULL};
     gint64 wanted = json_int(reading->named, "batch_size");
@@ -72,7 +72,7 @@ static void set_first_variables(Reading *reading)
 }
 
 /* The pager keeps a cursor as text. NULL when the first page takes none. */
-static json_t *cursor_for(const Reading *reading, const Pager *pager)
+static json_t *cursor_for(const GraphqlRead *reading, const Pager *pager)
 {
     const char *name = graphql_cursor_variable(reading->document), *token = json_string_value(pager->page);
     if (!name || !token)
@@ -84,7 +84,7 @@ static json_t *cursor_for(const Reading *reading, const Pager *pager)
 }
 
 /* The flow's text is only ever a placeholder's value, so `{{config.token}}` in it stays those characters. */
-static json_t *body_template(const Reading *reading, json_t *values)
+static json_t *body_template(const GraphqlRead *reading, json_t *values)
 {
     json_t *templates = json_object(), *value;
     const char *name, *cursor = graphql_cursor_variable(reading->document);
@@ -101,7 +101,7 @@ static json_t *body_template(const Reading *reading, json_t *values)
 }
 
 /* A record whose time cannot be read is passed on. */
-static gboolean is_unchanged(const Reading *reading, const Slice *record)
+static gboolean is_unchanged(const GraphqlRead *reading, const Slice *record)
 {
     static const char *const TIMES[] = {"updated_at", "updatedAt", "modified_at", NULL};
     Moment changed;
@@ -111,7 +111,7 @@ static gboolean is_unchanged(const Reading *reading, const Slice *record)
     return FALSE;
 }
 
-static gboolean check_single_page(const Reading *reading, const Pager *pager, GError **error)
+static gboolean check_single_page(const GraphqlRead *reading, const Pager *pager, GError **error)
 {
     const char *path = json_text(reading->named, "has_next_page_path");
     const Slice *more = path ? slice_find(pager->reply->root, path) : NULL;
@@ -123,7 +123,7 @@ static gboolean check_single_page(const Reading *reading, const Pager *pager, GE
                    "there are more rows than one reply holds; page the query with $after or $offset");
 }
 
-static gboolean read_pages(Reading *reading, Pager *pager, json_t *values, GError **error)
+static gboolean read_pages(GraphqlRead *reading, Pager *pager, json_t *values, GError **error)
 {
     while (pager_has_more(pager)) {
         json_object_set_new(values, "cursor", cursor_for(reading, pager));
@@ -143,7 +143,8 @@ static gboolean read_pages(Reading *reading, Pager *pager, json_t *values, GErro
     return TRUE;
 }
 
-static gboolean read_query(Reading *reading, HttpSource *source, const ReadRequest *request, GError **error)
+static gboolean read_query(GraphqlRead *reading, HttpSource *source, const ReadRequest *request,
+                           GError **error)
 {
     const json_t *named = reading->named;
     gboolean by_cursor = graphql_cursor_variable(reading->document) != NULL;
@@ -171,12 +172,12 @@ gboolean pages_read(Source *base, const ReadRequest *request, json_t **watermark
         return FALSE;
     g_autoptr(json_t) variables = given ? json_deep_copy(given) : json_object();
     g_autoptr(Rows) rows = rows_new(request, NULL);
-    Reading reading = {named,
-                       document,
-                       variables,
-                       rows,
-                       .since = MAX(json_int(request->watermark, "time") - OVERLAP, 0),
-                       .started = json_int(request->position, "started")};
+    GraphqlRead reading = {named,
+                           document,
+                           variables,
+                           rows,
+                           .since = MAX(json_int(request->watermark, "time") - OVERLAP, 0),
+                           .started = json_int(request->position, "started")};
     set_first_variables(&reading);
     if (!read_query(&reading, (HttpSource *)base, request, error)) {
         rows_salvage(rows);

@@ -33,7 +33,7 @@ gboolean fail_in_request(const RequestSpec *request, GError **error)
                         request->path);
 }
 
-static char *build_url(const HttpSource *source, const Call *call, GError **error)
+static char *build_url(const HttpSource *source, const HttpCall *call, GError **error)
 {
     if (call->link)
         return url_follow(source->base_url, call->link, error);
@@ -48,7 +48,7 @@ static char *build_url(const HttpSource *source, const Call *call, GError **erro
     return g_strconcat(source->base_url, path, *query ? "?" : "", query, NULL);
 }
 
-static char *build_body(const Call *call)
+static char *build_body(const HttpCall *call)
 {
     const RequestSpec *request = call->request;
     if (call->json)
@@ -59,7 +59,7 @@ static char *build_body(const Call *call)
     return request->form || request->method == METHOD_POST ? url_encode_form(filled) : NULL;
 }
 
-static GStrv build_headers(const HttpSource *source, const Call *call)
+static GStrv build_headers(const HttpSource *source, const HttpCall *call)
 {
     GPtrArray *headers = g_ptr_array_new();
     g_autoptr(json_t) filled = template_fill(source->manifest->headers, &source->scope);
@@ -136,7 +136,7 @@ static void judge(gpointer context, const HttpReply *http, ReplyKind *kind, gint
                                                  : REPLY_FINAL;
 }
 
-static gboolean exchange(HttpSource *source, const Call *call, Verdict *verdict, GError **error)
+static gboolean exchange(HttpSource *source, const HttpCall *call, Verdict *verdict, GError **error)
 {
     Reply *reply = verdict->reply;
     g_clear_pointer(&reply->http, http_reply_free);
@@ -166,7 +166,7 @@ static char *provider_message(const Verdict *verdict)
     return g_strconcat(": ", shown, NULL);
 }
 
-static gboolean check_verdict(const Verdict *verdict, const Call *call, GError **error)
+static gboolean check_verdict(const Verdict *verdict, const HttpCall *call, GError **error)
 {
     long status = verdict->reply->http->status;
     if (verdict->outcome == OUTCOME_ACCEPT)
@@ -195,7 +195,7 @@ static RowVersion span_of(const HttpReply *http)
     return (RowVersion){.earliest = date - http->elapsed, .latest = date + G_USEC_PER_SEC + http->elapsed};
 }
 
-static Reply *send_call(HttpSource *source, const Call *call, GError **error)
+static Reply *send_call(HttpSource *source, const HttpCall *call, GError **error)
 {
     g_autoptr(Reply) reply = g_new0(Reply, 1);
     reply->slicer = slicer_new();
@@ -221,7 +221,7 @@ static Reply *send_call(HttpSource *source, const Call *call, GError **error)
 static gboolean run_setup(HttpSource *source, const SetupSpec *setup, GError **error)
 {
     g_autoptr(Reply) reply =
-        send_call(source, &(Call){.request = &setup->request, .scope = &source->scope}, error);
+        send_call(source, &(HttpCall){.request = &setup->request, .scope = &source->scope}, error);
     if (!reply)
         return FALSE;
     g_autofree char *value = slice_to_text(slice_find(reply->root, setup->value));
@@ -233,7 +233,7 @@ static gboolean run_setup(HttpSource *source, const SetupSpec *setup, GError **e
     return TRUE;
 }
 
-Reply *http_call(HttpSource *source, const Call *call, GError **error)
+Reply *http_call(HttpSource *source, const HttpCall *call, GError **error)
 {
     FOR_EACH(SetupSpec, setup, source->set_up ? NULL : source->manifest->setup)
         if (!run_setup(source, setup, error))

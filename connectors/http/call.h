@@ -14,7 +14,7 @@ typedef struct {
     gboolean names_record; /* it holds a row's values, so the provider's error message is not passed on */
     gboolean ignores_body;
     gboolean may_be_missing; /* else a reply that the rules call `missing` is an error */
-} Call;
+} HttpCall;
 
 typedef struct {
     HttpReply *http;
@@ -25,7 +25,7 @@ typedef struct {
     RowVersion span; /* when, by the provider's clock, what it says was true */
 } Reply;
 
-Reply *http_call(HttpSource *source, const Call *call, GError **error);
+Reply *http_call(HttpSource *source, const HttpCall *call, GError **error);
 void reply_free(Reply *reply);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reply, reply_free)
 

@@ -51,7 +51,7 @@ static gboolean engine_check(Source *base, GError **error)
     if (!source->manifest->check)
         return http_source_authorize(source, error);
     g_autoptr(Reply) reply =
-        http_call(source, &(Call){.request = source->manifest->check, .scope = &source->scope}, error);
+        http_call(source, &(HttpCall){.request = source->manifest->check, .scope = &source->scope}, error);
     return reply != NULL;
 }
 

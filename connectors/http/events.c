@@ -13,25 +13,25 @@ typedef struct {
     char *type;
     GPatternSpec *pattern;
     char *record;
-} Route;
+} EventType;
 
 /* What is known of an event besides its own JSON. */
 typedef struct {
     const char *id;
     gint64 received;
-    guint origin;
+    guint ordinal;
 } Arrival;
 
-static void route_free(gpointer data)
+static void event_type_free(gpointer data)
 {
-    Route *route = data;
-    g_pattern_spec_free(route->pattern);
-    g_free(route->type);
-    g_free(route->record);
-    g_free(route);
+    EventType *event_type = data;
+    g_pattern_spec_free(event_type->pattern);
+    g_free(event_type->type);
+    g_free(event_type->record);
+    g_free(event_type);
 }
 
-static void add_routes(HttpSource *source, const EntitySpec *entity, const EventRule *rule)
+static void add_event_types(HttpSource *source, const EntitySpec *entity, const EventRule *rule)
 {
     const char *record = rule->record ? rule->record : source->manifest->event->record;
     FOR_EACH_STRING(template, rule->types) {
@@ -39,30 +39,30 @@ static void add_routes(HttpSource *source, const EntitySpec *entity, const Event
         g_auto(GStrv) types = text ? g_strsplit(text, ",", -1) : NULL;
         FOR_EACH_STRING(written, types) {
             char *type = g_strstrip(g_strdup(written));
-            Route route = {entity, rule, type, g_pattern_spec_new(type),
-                           template_text(record, &source->plain)};
-            g_ptr_array_add(source->routes, g_memdup2(&route, sizeof route));
+            EventType event_type = {entity, rule, type, g_pattern_spec_new(type),
+                                    template_text(record, &source->plain)};
+            g_ptr_array_add(source->event_types, g_memdup2(&event_type, sizeof event_type));
         }
     }
 }
 
-static const GPtrArray *routes_of(HttpSource *source)
+static const GPtrArray *event_types_of(HttpSource *source)
 {
-    if (source->routes)
-        return source->routes;
-    source->routes = g_ptr_array_new_with_free_func(route_free);
+    if (source->event_types)
+        return source->event_types;
+    source->event_types = g_ptr_array_new_with_free_func(event_type_free);
     FOR_EACH(EntitySpec, entity, source->manifest->entities)
         FOR_EACH(EventRule, rule, entity->events)
-            add_routes(source, entity, rule);
-    return source->routes;
+            add_event_types(source, entity, rule);
+    return source->event_types;
 }
 
 json_t *events_types(HttpSource *source, const EntitySpec *spec)
 {
     json_t *types = json_array();
-    FOR_EACH(Route, route, routes_of(source))
-        if (route->entity == spec)
-            json_array_append_new(types, json_from_text(route->type));
+    FOR_EACH(EventType, event_type, event_types_of(source))
+        if (event_type->entity == spec)
+            json_array_append_new(types, json_from_text(event_type->type));
     return types;
 }
 
@@ -72,32 +72,34 @@ static char *type_of(const HttpSource *source, const Slice *event)
     return template_text(source->manifest->event->type, &scope);
 }
 
-static gboolean route_takes(const Route *route, const char *type)
+static gboolean event_type_takes(const EventType *event_type, const char *type)
 {
-    return type ? g_pattern_spec_match_string(route->pattern, type) : g_str_equal(route->type, "*");
+    return type ? g_pattern_spec_match_string(event_type->pattern, type) : g_str_equal(event_type->type, "*");
 }
 
-static const Route *find_route(HttpSource *source, const EntitySpec *entity, const Slice *event)
+static const EventType *find_event_type(HttpSource *source, const EntitySpec *entity, const Slice *event)
 {
     g_autofree char *type = type_of(source, event);
-    FOR_EACH(Route, route, routes_of(source))
-        if (route->entity == entity && route_takes(route, type) &&
-            conditions_hold(route->rule->only_if, event, &source->plain))
-            return route;
+    FOR_EACH(EventType, event_type, event_types_of(source))
+        if (event_type->entity == entity && event_type_takes(event_type, type) &&
+            conditions_hold(event_type->rule->only_if, event, &source->plain))
+            return event_type;
     return NULL;
 }
 
-static const Slice *key_part(const Records *records, const Route *route, const Slice *event, guint index)
+static const Slice *key_part(const Records *records, const EventType *event_type, const Slice *event,
+                             guint index)
 {
-    if (route->rule->key)
-        return slice_find(event, route->rule->key[index]);
-    return slice_member(slice_find(event, route->record), records->key[index]);
+    if (event_type->rule->key)
+        return slice_find(event, event_type->rule->key[index]);
+    return slice_member(slice_find(event, event_type->record), records->key[index]);
 }
 
-static gboolean check_key(const Records *records, const Route *route, const Slice *event, GError **error)
+static gboolean check_key(const Records *records, const EventType *event_type, const Slice *event,
+                          GError **error)
 {
     for (guint i = 0; i < strv_length(records->key); i++) {
-        const Slice *part = key_part(records, route, event, i);
+        const Slice *part = key_part(records, event_type, event, i);
         if (!slice_is(part, SLICE_STRING) && !slice_is(part, SLICE_NUMBER))
             return fail_as(error, ERROR_DATA, "the event's record has no text or number for its key `%s`",
                            records->key[i]);
@@ -105,11 +107,12 @@ static gboolean check_key(const Records *records, const Route *route, const Slic
     return TRUE;
 }
 
-static json_t *read_key(const Records *records, const Route *route, const Slice *event, GError **error)
+static json_t *read_key(const Records *records, const EventType *event_type, const Slice *event,
+                        GError **error)
 {
     g_autoptr(json_t) key = json_array();
     for (guint i = 0; i < strv_length(records->key); i++) {
-        g_autofree char *text = slice_to_text(key_part(records, route, event, i));
+        g_autofree char *text = slice_to_text(key_part(records, event_type, event, i));
         if (!text)
             return fail_null(error, ERROR_DATA, "the event's key `%s` is not plain text", records->key[i]);
         json_array_append_new(key, json_string(text));
@@ -119,7 +122,7 @@ static json_t *read_key(const Records *records, const Route *route, const Slice 
 
 /* Every event at hand happened before the first fetch, or is read again by the next poll, so one fetch of a
  * record answers for all of them. */
-static gboolean fetch_once(Records *records, const json_t *key, guint origin, GError **error)
+static gboolean fetch_once(Records *records, const json_t *key, guint ordinal, GError **error)
 {
     g_autofree char *text = json_to_text(key);
     if (json_object_get(records->fetched, text))
@@ -127,7 +130,7 @@ static gboolean fetch_once(Records *records, const json_t *key, guint origin, GE
     if (json_object_size(records->fetched) >= MAX_REMEMBERED_KEYS)
         json_object_clear(records->fetched);
     json_object_set_new(records->fetched, text, json_true());
-    return records_fetch(records, key, origin, error);
+    return records_fetch(records, key, ordinal, error);
 }
 
 static gboolean read_version(const EventSpec *layout, const Slice *event, RowVersion *version)
@@ -144,30 +147,30 @@ static gboolean add_event(Records *records, const Slice *event, const Arrival *a
 {
     HttpSource *source = records->source;
     const EventSpec *layout = source->manifest->event;
-    const Route *route = find_route(source, records->spec, event);
-    if (!route)
+    const EventType *event_type = find_event_type(source, records->spec, event);
+    if (!event_type)
         return TRUE;
-    const Slice *record = slice_find(event, route->record);
-    if (!route->rule->key && !slice_is(record, SLICE_OBJECT))
-        return fail_as(error, ERROR_DATA, "the event has no record at `%s`", route->record);
-    if (!check_key(records, route, event, error))
+    const Slice *record = slice_find(event, event_type->record);
+    if (!event_type->rule->key && !slice_is(record, SLICE_OBJECT))
+        return fail_as(error, ERROR_DATA, "the event has no record at `%s`", event_type->record);
+    if (!check_key(records, event_type, event, error))
         return FALSE;
 
-    RowVersion version = {arrival->received, arrival->received, route->rule->action == EVENT_DELETE,
-                          .origin = arrival->origin};
-    gboolean trusted = read_version(layout, event, &version) && route->rule->action != EVENT_FETCH &&
+    RowVersion version = {arrival->received, arrival->received, event_type->rule->action == EVENT_DELETE,
+                          .ordinal = arrival->ordinal};
+    gboolean trusted = read_version(layout, event, &version) && event_type->rule->action != EVENT_FETCH &&
                        conditions_hold(layout->whole_if, event, &source->plain);
     gboolean fetches = !trusted && records->spec->fetch;
-    if (!fetches && !route->rule->key) {
+    if (!fetches && !event_type->rule->key) {
         records_add(records, record, &version, NULL);
         if (records->keyed_by_delivery)
             rows_set(records->rows, records->spec->delivery_key, arrival->id);
         return TRUE;
     }
-    g_autoptr(json_t) key = read_key(records, route, event, error);
+    g_autoptr(json_t) key = read_key(records, event_type, event, error);
     if (key && !fetches)
         records_add_deleted(records, key, version);
-    return key && (!fetches || fetch_once(records, key, arrival->origin, error));
+    return key && (!fetches || fetch_once(records, key, arrival->ordinal, error));
 }
 
 gboolean events_add_from_feed(Records *records, const Slice *event, gint64 now, GError **error)
@@ -200,12 +203,13 @@ static gboolean route_one(HttpSource *source, const Slice *event, GPtrArray *ent
 {
     g_autofree char *type = type_of(source, event);
     gboolean taken = FALSE;
-    FOR_EACH(Route, route, routes_of(source)) {
-        if (!route_takes(route, type) || !conditions_hold(route->rule->only_if, event, &source->plain))
+    FOR_EACH(EventType, event_type, event_types_of(source)) {
+        if (!event_type_takes(event_type, type) ||
+            !conditions_hold(event_type->rule->only_if, event, &source->plain))
             continue;
         taken = TRUE;
-        if (!g_ptr_array_find(entities, route->entity->name, NULL))
-            g_ptr_array_add(entities, (gpointer)route->entity->name);
+        if (!g_ptr_array_find(entities, event_type->entity->name, NULL))
+            g_ptr_array_add(entities, (gpointer)event_type->entity->name);
     }
     return type || taken || fail_as(error, ERROR_DATA, "the event has no type");
 }
@@ -219,11 +223,11 @@ gboolean events_route(Source *source, const Event *event, GPtrArray *entities, G
     return inside != NULL;
 }
 
-static gboolean decode_one(Records *records, const Event *event, guint origin, GError **error)
+static gboolean decode_one(Records *records, const Event *event, guint ordinal, GError **error)
 {
     g_autoptr(GPtrArray) inside = unwrap(records->source, event, error);
     FOR_EACH(const Slice, one, inside)
-        if (!add_event(records, one, &(Arrival){event->id, event->received, origin}, error))
+        if (!add_event(records, one, &(Arrival){event->id, event->received, ordinal}, error))
             return FALSE;
     return inside && rows_checkpoint(records->rows, NULL, error);
 }

@@ -16,10 +16,10 @@ const char *const METHOD_NAMES[] = {"GET", "POST", "PUT", "PATCH", "DELETE", NUL
          KEY(RequestSpec, form, TAKES_FIELDS),                                                               \
          KEY(RequestSpec, json, TAKES_JSON))
 
-static const Shape REQUEST = {sizeof(RequestSpec), REQUEST_KEYS(TRUE), "path", request_mistake};
-static const Shape OPTIONAL_REQUEST = {sizeof(RequestSpec), REQUEST_KEYS(FALSE), NULL, request_mistake};
+static const StructType REQUEST = {sizeof(RequestSpec), REQUEST_KEYS(TRUE), "path", request_mistake};
+static const StructType OPTIONAL_REQUEST = {sizeof(RequestSpec), REQUEST_KEYS(FALSE), NULL, request_mistake};
 
-static const Shape PAGING = {sizeof(PagingSpec), KEYS(
+static const StructType PAGING = {sizeof(PagingSpec), KEYS(
     KEY(PagingSpec, kind, TAKES_CHOICE, .required = TRUE,
         .choices = CHOICES("token", "offset", "page", "next-url")),
     KEY(PagingSpec, first, TAKES_TEMPLATE),
@@ -33,60 +33,60 @@ static const Shape PAGING = {sizeof(PagingSpec), KEYS(
     KEY(PagingSpec, frozen, TAKES_FLAG)
 ), "kind", paging_mistake};
 
-static const Shape VARIANT = {sizeof(VariantSpec), KEYS(
+static const StructType VARIANT = {sizeof(VariantSpec), KEYS(
     KEY(VariantSpec, name, TAKES_TEXT),
     KEY(VariantSpec, query, TAKES_FIELDS)
 ), "name", NULL};
 
-#define LISTING_KEYS(request_shape)                                                                          \
-    KEYS(KEY(ListingSpec, request, TAKES_INLINE, .shape = (request_shape), .offers = "page variant"),        \
+#define LISTING_KEYS(request_struct)                                                                          \
+    KEYS(KEY(ListingSpec, request, TAKES_INLINE, .struct_type = (request_struct), .offers = "page variant"),        \
          KEY(ListingSpec, records, TAKES_TEXT),                                                              \
          KEY(ListingSpec, single, TAKES_FLAG),                                                               \
          KEY(ListingSpec, may_omit_records, TAKES_FLAG),                                                     \
-         KEY(ListingSpec, paging, TAKES_MAP, .shape = &PAGING),                                              \
-         KEY(ListingSpec, variants, TAKES_LIST, .shape = &VARIANT))
+         KEY(ListingSpec, paging, TAKES_MAP, .struct_type = &PAGING),                                              \
+         KEY(ListingSpec, variants, TAKES_LIST, .struct_type = &VARIANT))
 
-static const Shape LISTING = {sizeof(ListingSpec), LISTING_KEYS(&REQUEST), "path", listing_mistake};
-static const Shape OPTIONAL_LISTING = {sizeof(ListingSpec), LISTING_KEYS(&OPTIONAL_REQUEST), NULL,
+static const StructType LISTING = {sizeof(ListingSpec), LISTING_KEYS(&REQUEST), "path", listing_mistake};
+static const StructType OPTIONAL_LISTING = {sizeof(ListingSpec), LISTING_KEYS(&OPTIONAL_REQUEST), NULL,
                                        listing_mistake};
 
-static const Shape PARENT = {sizeof(ParentSpec), KEYS(
-    KEY(ParentSpec, listing, TAKES_INLINE, .shape = &LISTING),
+static const StructType PARENT = {sizeof(ParentSpec), KEYS(
+    KEY(ParentSpec, listing, TAKES_INLINE, .struct_type = &LISTING),
     KEY(ParentSpec, key, TAKES_TEXT, .required = TRUE),
     KEY(ParentSpec, only_if, TAKES_FIELDS),
     KEY(ParentSpec, skip_if, TAKES_FIELDS),
     KEY(ParentSpec, each, TAKES_TEXT)
 ), NULL, NULL};
 
-static const Shape CURSOR = {sizeof(CursorSpec), KEYS(
+static const StructType CURSOR = {sizeof(CursorSpec), KEYS(
     KEY(CursorSpec, kind, TAKES_CHOICE, .required = TRUE,
         .choices = CHOICES("updated", "created", "client-filter", "feed")),
     KEY(CursorSpec, format, TAKES_CHOICE, .choices = CHOICES("iso", "unix-seconds", "date")),
     KEY(CursorSpec, overlap, TAKES_DURATION, .required = TRUE),
-    KEY(CursorSpec, span, TAKES_DURATION),
+    {.name = "span", .offset = offsetof(CursorSpec, window), .takes = TAKES_DURATION},
     KEY(CursorSpec, includes_until, TAKES_FLAG),
     KEY(CursorSpec, start, TAKES_TEXT),
     KEY(CursorSpec, field, TAKES_TEXT),
-    KEY(CursorSpec, feed, TAKES_MAP, .shape = &LISTING, .offers = "since types"),
+    KEY(CursorSpec, feed, TAKES_MAP, .struct_type = &LISTING, .offers = "since types"),
     KEY(CursorSpec, retention, TAKES_DURATION),
     KEY(CursorSpec, resyncs_changes, TAKES_FLAG),
     KEY(CursorSpec, also_list, TAKES_FLAG),
     KEY(CursorSpec, misses_edits, TAKES_FLAG)
 ), NULL, cursor_mistake};
 
-static const Shape FIELD = {sizeof(FieldSpec), KEYS(
+static const StructType FIELD = {sizeof(FieldSpec), KEYS(
     KEY(FieldSpec, type, TAKES_CHOICE, .required = TRUE,
         .choices = CHOICES("text", "integer", "decimal", "boolean", "json", "date", "instant", "unix-seconds",
                            "unix-millis"))
 ), "type", NULL};
 
-static const Shape FETCH = {sizeof(FetchSpec), KEYS(
-    KEY(FetchSpec, request, TAKES_INLINE, .shape = &REQUEST, .offers = "key.*"),
+static const StructType FETCH = {sizeof(FetchSpec), KEYS(
+    KEY(FetchSpec, request, TAKES_INLINE, .struct_type = &REQUEST, .offers = "key.*"),
     KEY(FetchSpec, record, TAKES_TEXT),
     KEY(FetchSpec, deleted_if, TAKES_FIELDS)
 ), "path", NULL};
 
-static const Shape EVENT_RULE = {sizeof(EventRule), KEYS(
+static const StructType EVENT_RULE = {sizeof(EventRule), KEYS(
     KEY(EventRule, types, TAKES_TEMPLATES, .required = TRUE),
     KEY(EventRule, action, TAKES_CHOICE, .choices = CHOICES("upsert", "delete", "fetch")),
     KEY(EventRule, only_if, TAKES_FIELDS),
@@ -94,60 +94,60 @@ static const Shape EVENT_RULE = {sizeof(EventRule), KEYS(
     KEY(EventRule, key, TAKES_TEMPLATES)
 ), NULL, NULL};
 
-static const Shape ENTITY = {sizeof(EntitySpec), KEYS(
-    KEY(EntitySpec, listing, TAKES_INLINE, .shape = &OPTIONAL_LISTING, .offers = "since until parent.* item.*"),
+static const StructType ENTITY = {sizeof(EntitySpec), KEYS(
+    KEY(EntitySpec, listing, TAKES_INLINE, .struct_type = &OPTIONAL_LISTING, .offers = "since until parent.* item.*"),
     KEY(EntitySpec, key, TAKES_TEMPLATES),
     KEY(EntitySpec, delivery_key, TAKES_TEXT),
-    KEY(EntitySpec, fields, TAKES_NAMED, .shape = &FIELD),
+    KEY(EntitySpec, fields, TAKES_NAMED, .struct_type = &FIELD),
     KEY(EntitySpec, more_fields, TAKES_TEXT),
     KEY(EntitySpec, secret_fields, TAKES_TEMPLATES),
     KEY(EntitySpec, options, TAKES_JSON),
     KEY(EntitySpec, add, TAKES_FIELDS, .offers = "parent.* item.* record.* variant"),
-    KEY(EntitySpec, parent, TAKES_MAP, .shape = &PARENT, .offers = "since until"),
-    KEY(EntitySpec, cursor, TAKES_MAP, .shape = &CURSOR),
-    KEY(EntitySpec, fetch, TAKES_MAP, .shape = &FETCH),
-    KEY(EntitySpec, events, TAKES_LIST, .shape = &EVENT_RULE),
+    KEY(EntitySpec, parent, TAKES_MAP, .struct_type = &PARENT, .offers = "since until"),
+    KEY(EntitySpec, cursor, TAKES_MAP, .struct_type = &CURSOR),
+    KEY(EntitySpec, fetch, TAKES_MAP, .struct_type = &FETCH),
+    KEY(EntitySpec, events, TAKES_LIST, .struct_type = &EVENT_RULE),
     KEY(EntitySpec, blind_spot, TAKES_TEXT)
 ), NULL, entity_mistake};
 
-static const Shape LOCATOR = {sizeof(Locator), KEYS(
+static const StructType LOCATOR = {sizeof(Locator), KEYS(
     KEY(Locator, header, TAKES_TEXT),
     KEY(Locator, parameter, TAKES_TEXT),
     KEY(Locator, body, TAKES_TEXT),
     KEY(Locator, prefix, TAKES_TEXT)
 ), NULL, locator_mistake};
 
-static const Shape ERROR_RULE = {sizeof(ErrorRule), KEYS(
+static const StructType ERROR_RULE = {sizeof(ErrorRule), KEYS(
     KEY(ErrorRule, status, TAKES_TEMPLATES),
     KEY(ErrorRule, headers, TAKES_FIELDS),
     KEY(ErrorRule, body, TAKES_FIELDS),
     KEY(ErrorRule, then, TAKES_CHOICE, .required = TRUE,
         .choices = CHOICES("accept", "retry", "throttle", "renew", "denied", "missing", "fail")),
-    KEY(ErrorRule, wait, TAKES_MAP, .shape = &LOCATOR)
+    KEY(ErrorRule, wait, TAKES_MAP, .struct_type = &LOCATOR)
 ), NULL, error_rule_mistake};
 
 static const char *const CODINGS[] = {"text", "hex", "base64", NULL};
 
-static const Shape SIGNATURE = {sizeof(SignatureSpec), KEYS(
+static const StructType SIGNATURE = {sizeof(SignatureSpec), KEYS(
     KEY(SignatureSpec, kind, TAKES_CHOICE, .required = TRUE,
         .choices = CHOICES("hmac-sha256", "rsa-sha256", "shared-token")),
-    KEY(SignatureSpec, at, TAKES_INLINE, .shape = &LOCATOR),
+    KEY(SignatureSpec, at, TAKES_INLINE, .struct_type = &LOCATOR),
     KEY(SignatureSpec, encoding, TAKES_CHOICE, .choices = CODINGS),
     KEY(SignatureSpec, key_encoding, TAKES_CHOICE, .choices = CODINGS),
     KEY(SignatureSpec, before_body, TAKES_TEMPLATE, .offers = "id time"),
     KEY(SignatureSpec, public_key, TAKES_TEXT),
-    KEY(SignatureSpec, time, TAKES_MAP, .shape = &LOCATOR),
+    KEY(SignatureSpec, time, TAKES_MAP, .struct_type = &LOCATOR),
     KEY(SignatureSpec, tolerance, TAKES_DURATION)
 ), NULL, signature_mistake};
 
-static const Shape SUBSCRIPTION = {sizeof(SubscriptionSpec), KEYS(
+static const StructType SUBSCRIPTION = {sizeof(SubscriptionSpec), KEYS(
     KEY(SubscriptionSpec, on_apply, TAKES_FLAG),
     KEY(SubscriptionSpec, one_per_type, TAKES_FLAG),
-    KEY(SubscriptionSpec, list, TAKES_MAP, .required = TRUE, .shape = &LISTING),
-    KEY(SubscriptionSpec, create, TAKES_MAP, .required = TRUE, .shape = &REQUEST,
+    KEY(SubscriptionSpec, list, TAKES_MAP, .required = TRUE, .struct_type = &LISTING),
+    KEY(SubscriptionSpec, create, TAKES_MAP, .required = TRUE, .struct_type = &REQUEST,
         .offers = "url types secret"),
-    KEY(SubscriptionSpec, update, TAKES_MAP, .shape = &REQUEST, .offers = "id url types"),
-    KEY(SubscriptionSpec, delete, TAKES_MAP, .required = TRUE, .shape = &REQUEST, .offers = "id"),
+    KEY(SubscriptionSpec, update, TAKES_MAP, .struct_type = &REQUEST, .offers = "id url types"),
+    KEY(SubscriptionSpec, delete, TAKES_MAP, .required = TRUE, .struct_type = &REQUEST, .offers = "id"),
     KEY(SubscriptionSpec, record, TAKES_TEXT),
     KEY(SubscriptionSpec, id, TAKES_TEXT, .required = TRUE),
     KEY(SubscriptionSpec, url, TAKES_TEXT, .required = TRUE),
@@ -157,40 +157,40 @@ static const Shape SUBSCRIPTION = {sizeof(SubscriptionSpec), KEYS(
     KEY(SubscriptionSpec, active_if, TAKES_FIELDS)
 ), NULL, subscription_mistake};
 
-static const Shape WEBHOOKS = {sizeof(WebhooksSpec), KEYS(
-    KEY(WebhooksSpec, signature, TAKES_MAP, .required = TRUE, .shape = &SIGNATURE),
-    KEY(WebhooksSpec, id, TAKES_MAP, .shape = &LOCATOR),
-    KEY(WebhooksSpec, ping, TAKES_MAP, .shape = &LOCATOR),
+static const StructType WEBHOOKS = {sizeof(WebhooksSpec), KEYS(
+    KEY(WebhooksSpec, signature, TAKES_MAP, .required = TRUE, .struct_type = &SIGNATURE),
+    KEY(WebhooksSpec, id, TAKES_MAP, .struct_type = &LOCATOR),
+    KEY(WebhooksSpec, ping, TAKES_MAP, .struct_type = &LOCATOR),
     KEY(WebhooksSpec, mints_secret, TAKES_FLAG),
     KEY(WebhooksSpec, envelope, TAKES_TEXT),
     KEY(WebhooksSpec, split, TAKES_FLAG),
-    KEY(WebhooksSpec, subscription, TAKES_MAP, .shape = &SUBSCRIPTION),
+    KEY(WebhooksSpec, subscription, TAKES_MAP, .struct_type = &SUBSCRIPTION),
     KEY(WebhooksSpec, manual, TAKES_TEXT)
 ), NULL, NULL};
 
-static const Shape EVENT = {sizeof(EventSpec), KEYS(
+static const StructType EVENT = {sizeof(EventSpec), KEYS(
     KEY(EventSpec, type, TAKES_TEMPLATE, .required = TRUE, .offers = "event.*"),
     KEY(EventSpec, time, TAKES_TEXT),
     KEY(EventSpec, record, TAKES_TEMPLATE),
     KEY(EventSpec, whole_if, TAKES_FIELDS)
 ), NULL, NULL};
 
-static const Shape JWT = {sizeof(JwtSpec), KEYS(
+static const StructType JWT = {sizeof(JwtSpec), KEYS(
     KEY(JwtSpec, key, TAKES_TEMPLATE, .required = TRUE),
     KEY(JwtSpec, claims, TAKES_JSON, .required = TRUE, .offers = "now expires token_url")
 ), NULL, NULL};
 
-static const Shape TOKEN = {sizeof(TokenSpec), KEYS(
+static const StructType TOKEN = {sizeof(TokenSpec), KEYS(
     KEY(TokenSpec, url, TAKES_TEXT),
     KEY(TokenSpec, path, TAKES_TEXT),
     KEY(TokenSpec, base_url, TAKES_TEXT),
     KEY(TokenSpec, form, TAKES_FIELDS, .required = TRUE, .offers = "jwt"),
-    KEY(TokenSpec, jwt, TAKES_MAP, .shape = &JWT)
+    KEY(TokenSpec, jwt, TAKES_MAP, .struct_type = &JWT)
 ), NULL, token_mistake};
 /* clang-format on */
 
 /* From here on in the manifest, the named thing is a placeholder. */
-static const char *offer_named(ShapeReader *reader, const char *prefix, const char *name)
+static const char *offer_named(StructReader *reader, const char *prefix, const char *name)
 {
     if (!g_regex_match_simple("^[a-z][a-z0-9_]*$", name, G_REGEX_DOLLAR_ENDONLY, 0))
         return "a name is made of lower-case letters, digits and _";
@@ -198,18 +198,18 @@ static const char *offer_named(ShapeReader *reader, const char *prefix, const ch
     return NULL;
 }
 
-static const char *offer_setting(gpointer read, ShapeReader *reader)
+static const char *offer_setting(gpointer read, StructReader *reader)
 {
     return offer_named(reader, "config.", ((SettingSpec *)read)->name);
 }
 
-static const char *offer_setup(gpointer read, ShapeReader *reader)
+static const char *offer_setup(gpointer read, StructReader *reader)
 {
     return offer_named(reader, "setup.", ((SetupSpec *)read)->name);
 }
 
 /* clang-format off */
-static const Shape SETTING = {sizeof(SettingSpec), KEYS(
+static const StructType SETTING = {sizeof(SettingSpec), KEYS(
     KEY(SettingSpec, description, TAKES_TEXT, .required = TRUE),
     KEY(SettingSpec, required, TAKES_FLAG),
     KEY(SettingSpec, secret, TAKES_FLAG),
@@ -217,29 +217,29 @@ static const Shape SETTING = {sizeof(SettingSpec), KEYS(
     {.name = "default", .offset = offsetof(SettingSpec, fallback), .takes = TAKES_TEXT}
 ), "description", offer_setting};
 
-static const Shape SETUP = {sizeof(SetupSpec), KEYS(
-    KEY(SetupSpec, request, TAKES_INLINE, .shape = &REQUEST),
+static const StructType SETUP = {sizeof(SetupSpec), KEYS(
+    KEY(SetupSpec, request, TAKES_INLINE, .struct_type = &REQUEST),
     KEY(SetupSpec, value, TAKES_TEXT, .required = TRUE)
 ), NULL, offer_setup};
 
-static const Shape MANIFEST = {sizeof(Manifest), KEYS(
+static const StructType MANIFEST = {sizeof(Manifest), KEYS(
     KEY(Manifest, runtime, TAKES_TEXT),
     KEY(Manifest, name, TAKES_TEXT),
     KEY(Manifest, description, TAKES_TEXT, .required = TRUE),
     KEY(Manifest, page, TAKES_TEXT),
     KEY(Manifest, base_url, TAKES_TEXT),
     KEY(Manifest, max_requests_per_second, TAKES_TEXT),
-    KEY(Manifest, settings, TAKES_NAMED, .most = MOST_DECLARED, .shape = &SETTING),
-    KEY(Manifest, token, TAKES_MAP, .shape = &TOKEN),
+    KEY(Manifest, settings, TAKES_NAMED, .most = MOST_DECLARED, .struct_type = &SETTING),
+    KEY(Manifest, token, TAKES_MAP, .struct_type = &TOKEN),
     KEY(Manifest, headers, TAKES_FIELDS, .most = MOST_DECLARED, .offers = "token"),
     KEY(Manifest, basic_auth, TAKES_TEMPLATE),
-    KEY(Manifest, setup, TAKES_NAMED, .most = MOST_DECLARED, .shape = &SETUP),
-    KEY(Manifest, check, TAKES_MAP, .shape = &REQUEST),
-    KEY(Manifest, errors, TAKES_LIST, .shape = &ERROR_RULE),
+    KEY(Manifest, setup, TAKES_NAMED, .most = MOST_DECLARED, .struct_type = &SETUP),
+    KEY(Manifest, check, TAKES_MAP, .struct_type = &REQUEST),
+    KEY(Manifest, errors, TAKES_LIST, .struct_type = &ERROR_RULE),
     KEY(Manifest, error_message, TAKES_TEXT),
-    KEY(Manifest, event, TAKES_MAP, .shape = &EVENT),
-    KEY(Manifest, webhooks, TAKES_MAP, .shape = &WEBHOOKS),
-    KEY(Manifest, entities, TAKES_NAMED, .required = TRUE, .shape = &ENTITY)
+    KEY(Manifest, event, TAKES_MAP, .struct_type = &EVENT),
+    KEY(Manifest, webhooks, TAKES_MAP, .struct_type = &WEBHOOKS),
+    KEY(Manifest, entities, TAKES_NAMED, .required = TRUE, .struct_type = &ENTITY)
 ), NULL, manifest_mistake};
 /* clang-format on */
 
@@ -266,8 +266,8 @@ Manifest *manifest_read(const char *text, gsize length, gboolean trusted, Positi
     manifest->yaml = yaml;
     manifest->owned = owned_new();
     g_autoptr(GPtrArray) offers = g_ptr_array_new();
-    ShapeReader reader = {manifest->owned, offers, where};
-    if (!shape_read(&reader, &MANIFEST, yaml->root, manifest, error) ||
+    StructReader reader = {manifest->owned, offers, where};
+    if (!struct_read(&reader, &MANIFEST, yaml->root, manifest, error) ||
         (!trusted && !check_names_no_host(yaml->root, where, error)))
         return NULL;
     return g_steal_pointer(&manifest);

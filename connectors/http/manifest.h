@@ -50,7 +50,8 @@ typedef enum { TIME_ISO, TIME_UNIX_SECONDS, TIME_DATE } TimeFormat;
 typedef struct {
     CursorKind kind;
     TimeFormat format;
-    gint64 overlap, span, retention;
+    gint64 overlap, retention;
+    gint64 window; /* the key `span`: how much time one request covers */
     const char *start, *field;
     gint64 start_instant;
     ListingSpec *feed;

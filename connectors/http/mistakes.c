@@ -45,7 +45,7 @@ static const char *path_mistake(const char *path)
     return NULL;
 }
 
-const char *request_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *request_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const RequestSpec *request = read;
     if (request->form && request->json)
@@ -55,7 +55,7 @@ const char *request_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
     return path_mistake(request->path);
 }
 
-const char *paging_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *paging_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const PagingSpec *paging = read;
     gboolean counted = paging->kind == PAGING_OFFSET || paging->kind == PAGING_PAGE;
@@ -68,7 +68,7 @@ const char *paging_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
     return NULL;
 }
 
-const char *listing_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *listing_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const ListingSpec *listing = read;
     if (listing->paging && listing->paging->kind != PAGING_NEXT_URL && !listing_uses(listing, "page"))
@@ -78,13 +78,13 @@ const char *listing_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
     return listing->variants && listing->variants->len == 0 ? "`variants` is empty; remove it" : NULL;
 }
 
-const char *cursor_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *cursor_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     CursorSpec *cursor = read;
     if (cursor->start && (!instant_parse(cursor->start, strlen(cursor->start), &cursor->start_instant) ||
                           cursor->start_instant < G_TIME_SPAN_DAY))
         return "`start` must be a date or time after 1970-01-01, such as 2020-01-31";
-    if (cursor->span && (!cursor->start || cursor->kind == CURSOR_CLIENT_FILTER))
+    if (cursor->window && (!cursor->start || cursor->kind == CURSOR_CLIENT_FILTER))
         return "`span` is for a cursor that the server applies, and needs `start`";
     if (cursor->resyncs_changes && (cursor->kind != CURSOR_UPDATED || cursor->misses_edits))
         return "`resyncs_changes` is for a cursor of kind updated that misses no edits";
@@ -112,12 +112,12 @@ static const char *window_mistake(const EntitySpec *entity)
         cursor && (cursor->kind == CURSOR_UPDATED || cursor->kind == CURSOR_CREATED || cursor->also_list);
     if (windowed != entity_uses(entity, "since"))
         return "\"{{since}}\" in the request and a cursor that is updated, created or also_list go together";
-    if ((cursor && cursor->span) != entity_uses(entity, "until"))
+    if ((cursor && cursor->window) != entity_uses(entity, "until"))
         return "\"{{until}}\" in the request and a cursor with `span` go together";
     return NULL;
 }
 
-const char *entity_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *entity_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const EntitySpec *entity = read;
     if (!entity->listing.request.path && !entity->events)
@@ -135,14 +135,14 @@ const char *entity_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
     return entity->options ? NULL : window_mistake(entity);
 }
 
-const char *locator_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *locator_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const Locator *locator = read;
     int places = (locator->header != NULL) + (locator->parameter != NULL) + (locator->body != NULL);
     return places == 1 ? NULL : "name exactly one of `header`, `parameter` and `body`";
 }
 
-const char *error_rule_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *error_rule_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const ErrorRule *rule = read;
     FOR_EACH_STRING(status, rule->status)
@@ -153,7 +153,7 @@ const char *error_rule_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
     return rule->status || rule->headers || rule->body ? NULL : "a rule needs `status`, `headers` or `body`";
 }
 
-const char *signature_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *signature_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const SignatureSpec *signature = read;
     if ((signature->kind == SIGNATURE_SHARED_TOKEN) != (signature->encoding == CODING_TEXT))
@@ -165,7 +165,7 @@ const char *signature_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
     return signature->tolerance && !signature->time ? "`tolerance` needs `time`" : NULL;
 }
 
-const char *subscription_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *subscription_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     SubscriptionSpec *subscription = read;
     subscription->sends_secret = listing_uses(&(ListingSpec){.request = *subscription->create}, "secret");
@@ -174,7 +174,7 @@ const char *subscription_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reade
     return NULL;
 }
 
-const char *token_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
+const char *token_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const TokenSpec *token = read;
     if (!token->url == !token->path)
@@ -184,7 +184,7 @@ const char *token_mistake(gpointer read, G_GNUC_UNUSED ShapeReader *reader)
     return path_mistake(token->path);
 }
 
-static const char *headers_mistake(const Manifest *manifest, ShapeReader *reader)
+static const char *headers_mistake(const Manifest *manifest, StructReader *reader)
 {
     const char *name;
     json_t *value;
@@ -207,7 +207,7 @@ static gboolean has_setting(const Manifest *manifest, const char *name)
     return FALSE;
 }
 
-const char *manifest_mistake(gpointer read, ShapeReader *reader)
+const char *manifest_mistake(gpointer read, StructReader *reader)
 {
     const Manifest *manifest = read;
     if (has_setting(manifest, "base_url") || has_setting(manifest, "max_requests_per_second") ||

@@ -1,16 +1,17 @@
-/* What makes a part of a manifest wrong even though each of its keys is right. Each is a Shape's `finish`. */
+/* What makes a part of a manifest wrong even though each of its keys is right. Each is a StructType's
+ * `finish`. */
 #pragma once
 
-#include "connectors/http/shape.h"
+#include "connectors/http/structs.h"
 
-const char *request_mistake(gpointer read, ShapeReader *reader);
-const char *paging_mistake(gpointer read, ShapeReader *reader);
-const char *listing_mistake(gpointer read, ShapeReader *reader);
-const char *cursor_mistake(gpointer read, ShapeReader *reader);
-const char *entity_mistake(gpointer read, ShapeReader *reader);
-const char *locator_mistake(gpointer read, ShapeReader *reader);
-const char *error_rule_mistake(gpointer read, ShapeReader *reader);
-const char *signature_mistake(gpointer read, ShapeReader *reader);
-const char *token_mistake(gpointer read, ShapeReader *reader);
-const char *manifest_mistake(gpointer read, ShapeReader *reader);
-const char *subscription_mistake(gpointer read, ShapeReader *reader);
+const char *request_mistake(gpointer read, StructReader *reader);
+const char *paging_mistake(gpointer read, StructReader *reader);
+const char *listing_mistake(gpointer read, StructReader *reader);
+const char *cursor_mistake(gpointer read, StructReader *reader);
+const char *entity_mistake(gpointer read, StructReader *reader);
+const char *locator_mistake(gpointer read, StructReader *reader);
+const char *error_rule_mistake(gpointer read, StructReader *reader);
+const char *signature_mistake(gpointer read, StructReader *reader);
+const char *token_mistake(gpointer read, StructReader *reader);
+const char *manifest_mistake(gpointer read, StructReader *reader);
+const char *subscription_mistake(gpointer read, StructReader *reader);

@@ -20,8 +20,8 @@ Pager pager_start(HttpSource *source, const ListingSpec *listing, const Scope *s
                    .page = page,
                    .counted = json_int(position, "counted"),
                    .resumed = page != NULL,
-                   .last_mark = g_strdup(json_string_value(page)),
-                   .seams = seams_load(json_object_get(position, "seams")),
+                   .last_signature = g_strdup(json_string_value(page)),
+                   .seen = seen_load(json_object_get(position, "seams")),
                    .counter = g_strdup(json_text(position, "counter")),
                    .first = json_int(position, "first"),
                    .counts_pages = json_flag(position, "countsPages"),
@@ -37,16 +37,16 @@ Pager pager_start(HttpSource *source, const ListingSpec *listing, const Scope *s
 static void forget_place(Pager *pager)
 {
     json_decref(g_steal_pointer(&pager->page));
-    g_clear_pointer(&pager->last_mark, g_free);
-    g_clear_pointer(&pager->old_mark, g_free);
+    g_clear_pointer(&pager->last_signature, g_free);
+    g_clear_pointer(&pager->old_signature, g_free);
     g_clear_pointer(&pager->counter, g_free);
-    seams_clear(&pager->seams);
+    seen_clear(&pager->seen);
 }
 
 static void next_variant(Pager *pager)
 {
     forget_place(pager);
-    pager->seams = seams_load(NULL);
+    pager->seen = seen_load(NULL);
     pager->counted = pager->step = pager->pages = pager->empty_pages = pager->retreats = 0;
     pager->overlaps = pager->reached_end = FALSE;
     pager->variant++;
@@ -70,7 +70,7 @@ json_t *pager_position(const Pager *pager)
                                  json_deep_copy(pager->page), "counted", (json_int_t)pager->counted);
     if (pager->step)
         json_object_update_new(
-            position, json_pack("{so ss* sI sb sI sI sI sb sI sI sb}", "seams", seams_save(&pager->seams),
+            position, json_pack("{so ss* sI sb sI sI sI sb sI sI sb}", "seams", seen_save(&pager->seen),
                                 "counter", pager->counter, "first", (json_int_t)pager->first, "countsPages",
                                 pager->counts_pages, "previous", (json_int_t)pager->previous, "previousKey",
                                 (json_int_t)pager->previous_key, "step", (json_int_t)pager->step, "overlaps",
@@ -107,12 +107,12 @@ static Reply *request_page(const Pager *pager, GError **error)
     g_autofree char *link = NULL;
     if (by_link)
         link = pager->back >= 0 ? shifts_link_back(pager) : g_strdup(json_string_value(pager->page));
-    Call call = {.request = &listing->request,
-                 .scope = &(Scope){.outer = pager->scope, .values = values},
-                 .query = variant ? variant->query : NULL,
-                 .link = link,
-                 .names_record = pager->of_parent || json_is_string(pager->page),
-                 .may_be_missing = pager->of_parent && !pager->page};
+    HttpCall call = {.request = &listing->request,
+                     .scope = &(Scope){.outer = pager->scope, .values = values},
+                     .query = variant ? variant->query : NULL,
+                     .link = link,
+                     .names_record = pager->of_parent || json_is_string(pager->page),
+                     .may_be_missing = pager->of_parent && !pager->page};
     return http_call(pager->source, &call, error);
 }
 
@@ -225,7 +225,7 @@ static gboolean find_next(const Pager *pager, json_t **next, GError **error)
 }
 
 /* Numbers never repeat, so a server that ignores them is known by its records. */
-static char *page_mark(const Pager *pager, const json_t *next)
+static char *page_signature(const Pager *pager, const json_t *next)
 {
     if (json_is_string(next))
         return g_strdup(json_string_value(next));
@@ -233,22 +233,22 @@ static char *page_mark(const Pager *pager, const json_t *next)
     return g_strndup(first->text, last->text + last->length - first->text);
 }
 
-/* Brent's method: a mark kept from each power of two finds a circle of any length in constant memory. */
+/* Brent's method: a signature kept from each power of two finds a circle of any length in constant memory. */
 static gboolean check_progress(Pager *pager, const json_t *next, GError **error)
 {
-    g_autofree char *mark = page_mark(pager, next);
-    if (g_strcmp0(mark, pager->last_mark) == 0 || g_strcmp0(mark, pager->old_mark) == 0)
+    g_autofree char *signature = page_signature(pager, next);
+    if (g_strcmp0(signature, pager->last_signature) == 0 || g_strcmp0(signature, pager->old_signature) == 0)
         return fail_as(error, ERROR_TRANSIENT, "the provider repeats a page, so the read would never end");
     pager->empty_pages = pager->records->len ? 0 : pager->empty_pages + 1;
     if (pager->empty_pages > MAX_EMPTY_PAGES)
         return fail_as(error, ERROR_TRANSIENT, "more than %d empty pages in a row", MAX_EMPTY_PAGES);
     pager->pages++;
     if ((pager->pages & (pager->pages - 1)) == 0) {
-        g_free(pager->old_mark);
-        pager->old_mark = g_strdup(mark);
+        g_free(pager->old_signature);
+        pager->old_signature = g_strdup(signature);
     }
-    g_free(pager->last_mark);
-    pager->last_mark = g_steal_pointer(&mark);
+    g_free(pager->last_signature);
+    pager->last_signature = g_steal_pointer(&signature);
     return TRUE;
 }
 

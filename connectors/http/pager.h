@@ -2,7 +2,7 @@
 #pragma once
 
 #include "connectors/http/call.h"
-#include "connectors/http/seams.h"
+#include "connectors/http/seen.h"
 
 typedef struct {
     HttpSource *source;
@@ -21,10 +21,10 @@ typedef struct {
     gint64 counted;
     gboolean resumed;
     guint pages, empty_pages;
-    char *last_mark, *old_mark;
+    char *last_signature, *old_signature;
 
     /* For shifts.h. */
-    Seams seams;
+    SeenRecords seen;
     char *counter;         /* the parameter of a link that counts */
     gint64 first;          /* the first page's number */
     gboolean counts_pages; /* rather than records */

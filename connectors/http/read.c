@@ -19,7 +19,7 @@ typedef struct {
     gint64 started, now; /* the first and the latest reply */
     gint64 since, until;
     gboolean in_feed;
-} Reading;
+} ManifestRead;
 
 gint64 http_read_since(const CursorSpec *cursor, const json_t *watermark, gint64 least_overlap)
 {
@@ -27,19 +27,19 @@ gint64 http_read_since(const CursorSpec *cursor, const json_t *watermark, gint64
     return since > 0 ? instant_whole_seconds(since) : 0;
 }
 
-static Reading reading_start(Records *records, const ReadRequest *request)
+static ManifestRead reading_start(Records *records, const ReadRequest *request)
 {
     const CursorSpec *cursor = records->spec->cursor;
     const json_t *position = request->position;
-    Reading reading = {records,
-                       cursor,
-                       !request->watermark,
-                       position,
-                       json_int(position, "started"),
-                       json_int(position, "now"),
-                       json_int(position, "since"),
-                       json_int(position, "until"),
-                       json_flag(position, "feed")};
+    ManifestRead reading = {records,
+                            cursor,
+                            !request->watermark,
+                            position,
+                            json_int(position, "started"),
+                            json_int(position, "now"),
+                            json_int(position, "since"),
+                            json_int(position, "until"),
+                            json_flag(position, "feed")};
     gboolean has_feed = cursor && cursor->kind == CURSOR_FEED;
     if (!position) {
         reading.since = http_read_since(
@@ -50,7 +50,7 @@ static Reading reading_start(Records *records, const ReadRequest *request)
 }
 
 /* Takes `place`, which says where the pagers are. */
-static gboolean checkpoint(const Reading *reading, json_t *place, GError **error)
+static gboolean checkpoint(const ManifestRead *reading, json_t *place, GError **error)
 {
     json_object_update_new(place,
                            json_pack("{sI sI sI sI sb}", "started", (json_int_t)reading->started, "now",
@@ -69,7 +69,7 @@ static json_t *place_of(const Pager *pager)
     return json_pack("{so}", "pages", pager_position(pager));
 }
 
-static gboolean next_page(Reading *reading, Pager *pager, GError **error)
+static gboolean next_page(ManifestRead *reading, Pager *pager, GError **error)
 {
     if (!pager_next(pager, error))
         return FALSE;
@@ -79,7 +79,7 @@ static gboolean next_page(Reading *reading, Pager *pager, GError **error)
     return TRUE;
 }
 
-static json_t *format_time(const Reading *reading, gint64 instant)
+static json_t *format_time(const ManifestRead *reading, gint64 instant)
 {
     if (!instant || !reading->cursor)
         return NULL;
@@ -89,14 +89,14 @@ static json_t *format_time(const Reading *reading, gint64 instant)
     return json_stringn(text, reading->cursor->format == TIME_DATE ? strlen("2027-01-02") : strlen(text));
 }
 
-static json_t *window_values(const Reading *reading)
+static json_t *window_values(const ManifestRead *reading)
 {
     gboolean inclusive = reading->until && reading->cursor && reading->cursor->includes_until;
     return json_pack("{so* so*}", "since", format_time(reading, reading->since), "until",
                      format_time(reading, reading->until - inclusive));
 }
 
-static gboolean read_feed(Reading *reading, GError **error)
+static gboolean read_feed(ManifestRead *reading, GError **error)
 {
     Records *records = reading->records;
     g_autoptr(json_t) values = window_values(reading);
@@ -118,7 +118,7 @@ static gboolean read_feed(Reading *reading, GError **error)
 }
 
 /* A record whose time cannot be read is passed on. */
-static gboolean is_unchanged(const Reading *reading, const Slice *record)
+static gboolean is_unchanged(const ManifestRead *reading, const Slice *record)
 {
     Moment changed;
     return reading->since && reading->cursor->field &&
@@ -126,7 +126,7 @@ static gboolean is_unchanged(const Reading *reading, const Slice *record)
            changed.instant + changed.precision <= reading->since;
 }
 
-static gboolean add_page(Reading *reading, Pager *pager, const Slice *parent, GError **error)
+static gboolean add_page(ManifestRead *reading, Pager *pager, const Slice *parent, GError **error)
 {
     if (!next_page(reading, pager, error))
         return FALSE;
@@ -142,7 +142,7 @@ typedef struct {
     const Slice *parent, *item;
 } Family;
 
-static gboolean is_wanted(const Reading *reading, const Slice *parent)
+static gboolean is_wanted(const ManifestRead *reading, const Slice *parent)
 {
     const EntitySpec *spec = reading->records->spec;
     const Scope *plain = &reading->records->source->plain;
@@ -151,7 +151,7 @@ static gboolean is_wanted(const Reading *reading, const Slice *parent)
            !(spec->listing.single && is_unchanged(reading, parent));
 }
 
-static GArray *list_families(const Reading *reading, const Pager *parents)
+static GArray *list_families(const ManifestRead *reading, const Pager *parents)
 {
     const char *each = reading->records->spec->parent->each;
     GArray *families = g_array_new(FALSE, FALSE, sizeof(Family));
@@ -168,14 +168,14 @@ static GArray *list_families(const Reading *reading, const Pager *parents)
     return families;
 }
 
-static char *parent_key(const Reading *reading, const GArray *families, guint index)
+static char *parent_key(const ManifestRead *reading, const GArray *families, guint index)
 {
     const Slice *parent = index < families->len ? g_array_index(families, Family, index).parent : NULL;
     return slice_to_text(slice_find(parent, reading->records->spec->parent->key));
 }
 
 /* `place` leads to this family, and `resume` into its records. */
-static gboolean read_children(Reading *reading, const Scope *window, const Family *family, json_t *place,
+static gboolean read_children(ManifestRead *reading, const Scope *window, const Family *family, json_t *place,
                               const json_t *resume, GError **error)
 {
     Records *records = reading->records;
@@ -195,7 +195,7 @@ static gboolean read_children(Reading *reading, const Scope *window, const Famil
     return TRUE;
 }
 
-static gboolean add_parents_page(Reading *reading, Pager *parents, const json_t *resume, GError **error)
+static gboolean add_parents_page(ManifestRead *reading, Pager *parents, const json_t *resume, GError **error)
 {
     g_autoptr(json_t) place = place_of(parents);
     if (!next_page(reading, parents, error))
@@ -219,7 +219,7 @@ static gboolean add_parents_page(Reading *reading, Pager *parents, const json_t 
     return TRUE;
 }
 
-static gboolean read_window(Reading *reading, GError **error)
+static gboolean read_window(ManifestRead *reading, GError **error)
 {
     const EntitySpec *spec = reading->records->spec;
     HttpSource *source = reading->records->source;
@@ -239,25 +239,25 @@ static gboolean read_window(Reading *reading, GError **error)
     return TRUE;
 }
 
-static gboolean read_windows(Reading *reading, GError **error)
+static gboolean read_windows(ManifestRead *reading, GError **error)
 {
     const CursorSpec *cursor = reading->cursor;
     if (cursor && !reading->since)
         reading->since = instant_whole_seconds(cursor->start_instant);
-    if (!cursor || !cursor->span)
+    if (!cursor || !cursor->window)
         return read_window(reading, error);
     for (;; reading->since = reading->until) {
         gint64 now = instant_whole_seconds(g_get_real_time());
         if (!reading->resume)
-            reading->until = CLAMP(now, reading->since, reading->since + cursor->span);
+            reading->until = CLAMP(now, reading->since, reading->since + cursor->window);
         if (!read_window(reading, error))
             return FALSE;
-        if (reading->until - reading->since < cursor->span)
+        if (reading->until - reading->since < cursor->window)
             return TRUE;
     }
 }
 
-static gboolean read_all(Reading *reading, GError **error)
+static gboolean read_all(ManifestRead *reading, GError **error)
 {
     if (reading->in_feed) {
         /* Even a feed that has lost its oldest events is read, since it alone tells of deletes. */
@@ -278,7 +278,7 @@ gboolean http_read(HttpSource *source, const EntitySpec *spec, const ReadRequest
     if (!spec->listing.request.path)
         return TRUE;
     g_auto(Records) records = records_start(source, spec, request);
-    Reading reading = reading_start(&records, request);
+    ManifestRead reading = reading_start(&records, request);
     if (!read_all(&reading, error)) {
         rows_salvage(records.rows);
         return FALSE;

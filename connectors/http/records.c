@@ -123,19 +123,19 @@ static gboolean has_key(const Records *records, const Slice *record)
     return slice_is(record, SLICE_OBJECT);
 }
 
-gboolean records_fetch(Records *records, const json_t *key, guint origin, GError **error)
+gboolean records_fetch(Records *records, const json_t *key, guint ordinal, GError **error)
 {
     HttpSource *source = records->source;
     const FetchSpec *fetch = records->spec->fetch;
     g_autoptr(json_t) values = key_values(records, key);
-    Call call = {.request = &fetch->request,
-                 .scope = &(Scope){.outer = &source->scope, .values = values},
-                 .names_record = TRUE,
-                 .may_be_missing = TRUE};
+    HttpCall call = {.request = &fetch->request,
+                     .scope = &(Scope){.outer = &source->scope, .values = values},
+                     .names_record = TRUE,
+                     .may_be_missing = TRUE};
     g_autoptr(Reply) reply = http_call(source, &call, error);
     if (!reply)
         return FALSE;
-    reply->span.origin = origin;
+    reply->span.ordinal = ordinal;
     const Slice *record = slice_find(reply->root, fetch->record);
     if (reply->missing || (fetch->deleted_if && conditions_hold(fetch->deleted_if, record, &source->plain)))
         records_add_deleted(records, key, reply->span);

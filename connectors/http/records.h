@@ -25,7 +25,7 @@ void records_add(Records *records, const Slice *record, const RowVersion *versio
 /* `key` is an array with a string for each field of the entity's key. */
 void records_add_deleted(Records *records, const json_t *key, RowVersion version);
 /* Adds the record as it is now, or a deleted row. */
-gboolean records_fetch(Records *records, const json_t *key, guint origin, GError **error);
+gboolean records_fetch(Records *records, const json_t *key, guint ordinal, GError **error);
 
 /* The catalog's view of an entity. `plain` holds the settings that are not secret. */
 Entity *entity_from_spec(const EntitySpec *spec, const Scope *plain);

@@ -13,7 +13,7 @@ enum { PLACE_NOT_YET = -1, PLACE_NOWHERE = -2, PLACE_EXTRA = -3 };
 typedef struct {
     Type type;
     const FieldSpec *declared;
-} Slot;
+} ColumnRule;
 
 /* The field last seen at some position in a record. The next record most likely has the same one there. */
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
 struct Rows {
     const ReadRequest *request;
     Schema *schema;
-    GArray *slots; /* one for each column */
+    GArray *rules; /* one for each column */
     json_t *reserved;
     const char *more_fields;
     GStrv secret_fields;
@@ -52,15 +52,15 @@ Rows *rows_new(const ReadRequest *request, const GPtrArray *fields)
     Rows *rows = g_new0(Rows, 1);
     rows->request = request;
     rows->schema = schema_ref(request->columns);
-    rows->slots = g_array_new(FALSE, FALSE, sizeof(Slot));
+    rows->rules = g_array_new(FALSE, FALSE, sizeof(ColumnRule));
     rows->reserved = json_pack("{sb}", ROWS_EXTRA_COLUMN, TRUE);
     rows->name = g_string_new(NULL);
     rows->extra = g_string_new(NULL);
     FOR_EACH(Column, column, rows->schema->columns)
-        g_array_append_vals(rows->slots, &(Slot){column->type, NULL}, 1);
+        g_array_append_vals(rows->rules, &(ColumnRule){column->type, NULL}, 1);
     FOR_EACH(const FieldSpec, field, fields)
         if (schema_find(rows->schema, field->name))
-            g_array_index(rows->slots, Slot, schema_index(rows->schema, field->name)).declared = field;
+            g_array_index(rows->rules, ColumnRule, schema_index(rows->schema, field->name)).declared = field;
     return rows;
 }
 
@@ -70,7 +70,7 @@ void rows_free(Rows *rows)
         g_string_free(rows->guesses[i].name, TRUE);
     g_clear_pointer(&rows->batch, batch_free);
     schema_unref(rows->schema);
-    g_array_unref(rows->slots);
+    g_array_unref(rows->rules);
     json_decref(rows->reserved);
     g_string_free(rows->name, TRUE);
     g_string_free(rows->extra, TRUE);
@@ -100,12 +100,12 @@ static int put_column(Rows *rows, const char *name, Type type)
     batch_extend(batch, schema);
     rows->row = (Cell *)batch_row(batch, batch->rows - 1);
     if (!before) {
-        g_array_append_vals(rows->slots, &(Slot){type, NULL}, 1);
+        g_array_append_vals(rows->rules, &(ColumnRule){type, NULL}, 1);
         for (guint row = 0; batch->versions && row < batch->rows; row++)
             if (batch_version(batch, row)->deleted)
                 ((Cell *)batch_row(batch, row))[index].length = CELL_ABSENT;
     }
-    g_array_index(rows->slots, Slot, index).type = type;
+    g_array_index(rows->rules, ColumnRule, index).type = type;
     schema_unref(rows->schema);
     rows->schema = schema;
     return index;
@@ -135,13 +135,13 @@ static Type number_type(const char *digits, gsize length)
 
 /* The narrowest type that holds the value exactly. A string is a number or a time only where the manifest
  * declares one. */
-static Type exact_type(const Slot *slot, const Slice *value)
+static Type exact_type(const ColumnRule *rule, const Slice *value)
 {
     if (value->kind == SLICE_NUMBER)
         return number_type(value->text, value->length);
-    if (value->kind != SLICE_STRING || !slot->declared)
+    if (value->kind != SLICE_STRING || !rule->declared)
         return inferred_type(value);
-    Type declared = field_column_type(slot->declared->type);
+    Type declared = field_column_type(rule->declared->type);
     if ((declared == TYPE_INT64 || declared == TYPE_DECIMAL) &&
         slicer_is_number(value->text + 1, value->length - 2))
         return number_type(value->text + 1, value->length - 2);
@@ -152,17 +152,17 @@ static Type exact_type(const Slot *slot, const Slice *value)
     return TYPE_TEXT;
 }
 
-static gboolean read_unix_time(const Slot *slot, const Slice *value, Moment *moment)
+static gboolean read_unix_time(const ColumnRule *rule, const Slice *value, Moment *moment)
 {
-    if (!slot->declared || slot->declared->type < FIELD_UNIX_SECONDS)
+    if (!rule->declared || rule->declared->type < FIELD_UNIX_SECONDS)
         return FALSE;
-    gint64 unit = slot->declared->type == FIELD_UNIX_SECONDS ? G_TIME_SPAN_SECOND : G_TIME_SPAN_MILLISECOND;
+    gint64 unit = rule->declared->type == FIELD_UNIX_SECONDS ? G_TIME_SPAN_SECOND : G_TIME_SPAN_MILLISECOND;
     return moment_from_unix(value, unit, moment) && !moment->rounded;
 }
 
 static void widen_for(Rows *rows, int column, Type needed)
 {
-    Type type = g_array_index(rows->slots, Slot, column).type;
+    Type type = g_array_index(rows->rules, ColumnRule, column).type;
     if (needed != type && type_widen(type, needed) != type)
         put_column(rows, schema_column(rows->schema, column)->name, type_widen(type, needed));
 }
@@ -173,19 +173,19 @@ static void set_cell(Rows *rows, int column, const Slice *value)
         rows->row[column].length = CELL_NULL;
         return;
     }
-    const Slot *slot = &g_array_index(rows->slots, Slot, column);
+    const ColumnRule *rule = &g_array_index(rows->rules, ColumnRule, column);
     GString *bytes = rows->batch->bytes;
     gsize start = bytes->len;
     Moment moment;
-    if (slot->type == TYPE_JSON) {
+    if (rule->type == TYPE_JSON) {
         g_string_append_len(bytes, value->text, value->length);
-    } else if (read_unix_time(slot, value, &moment)) {
+    } else if (read_unix_time(rule, value, &moment)) {
         moment_append(bytes, moment.instant);
         widen_for(rows, column, TYPE_INSTANT);
     } else {
         slice_append(bytes, value);
-        if (slot->type != TYPE_TEXT)
-            widen_for(rows, column, exact_type(slot, value));
+        if (rule->type != TYPE_TEXT)
+            widen_for(rows, column, exact_type(rule, value));
     }
     rows->row[column] = (Cell){start, bytes->len - start};
 }
@@ -253,7 +253,7 @@ void rows_add_blank(Rows *rows, const RowVersion *version)
     if (!rows->batch)
         rows->batch = batch_new(rows->schema, ENCODING_TEXT);
     rows->row = batch_add_row(rows->batch, version);
-    for (guint i = 0; version && version->deleted && i < rows->slots->len; i++)
+    for (guint i = 0; version && version->deleted && i < rows->rules->len; i++)
         rows->row[i].length = CELL_ABSENT;
 }
 

@@ -64,7 +64,7 @@ static gint64 number_asked(const Pager *pager)
 static void note_furthest(Pager *pager, gint64 asked)
 {
     pager->previous = asked;
-    pager->previous_key = seams_key(each_pointer(pager->records, 0), pager->key);
+    pager->previous_key = record_key_hash(each_pointer(pager->records, 0), pager->key);
     pager->step = MAX(pager->step, pager->counts_pages ? 1 : MAX(pager->records->len, 1));
     pager->overlaps = pager->listing->paging->kind == PAGING_OFFSET && pager->records->len > 1;
 }
@@ -75,24 +75,24 @@ void shifts_check(Pager *pager, const json_t *next)
 {
     if (!pager->step && (pager->page || !next || !start_counting(pager, next)))
         return;
-    int anchor = pager->overlaps ? seams_find_anchor(&pager->seams, pager->records) : -1;
-    gboolean loose = pager->step && anchor < 0, shifted = pager->overlaps && anchor != 0;
-    if (loose) {
+    int anchor = pager->overlaps ? seen_find_anchor(&pager->seen, pager->records) : -1;
+    gboolean unconfirmed = pager->step && anchor < 0, shifted = pager->overlaps && anchor != 0;
+    if (unconfirmed) {
         pager->back = pager->previous;
         pager->back_key = pager->previous_key;
     } else {
         pager->retreats = 0;
     }
     note_furthest(pager, number_asked(pager));
-    seams_add(&pager->seams, pager->records, loose);
+    seen_add(&pager->seen, pager->records, unconfirmed);
     g_ptr_array_remove_range(pager->records, 0, anchor + 1);
-    seams_sift(&pager->seams, pager->records, pager->key, shifted);
+    seen_drop_repeats(&pager->seen, pager->records, pager->key, shifted);
 }
 
 static gboolean reaches_furthest(const Pager *pager)
 {
     FOR_EACH(const Slice, record, pager->records)
-        if (seams_key(record, pager->key) == pager->previous_key)
+        if (record_key_hash(record, pager->key) == pager->previous_key)
             return TRUE;
     return FALSE;
 }
@@ -101,9 +101,9 @@ static gboolean reaches_furthest(const Pager *pager)
 static gboolean close_gap(Pager *pager, GError **error)
 {
     guint count = pager->records->len;
-    seams_add(&pager->seams, pager->records, FALSE);
+    seen_add(&pager->seen, pager->records, FALSE);
     if (pager->listing->paging->kind != PAGING_OFFSET || count <= 1 || reaches_furthest(pager)) {
-        seams_fasten(&pager->seams);
+        seen_confirm(&pager->seen);
         pager->retreats = 0;
         return TRUE;
     }
@@ -112,8 +112,8 @@ static gboolean close_gap(Pager *pager, GError **error)
     pager->page = json_integer(pager->back + count - 1);
     pager->counted = pager->back + count - pager->first;
     pager->reached_end = FALSE;
-    g_clear_pointer(&pager->last_mark, g_free);
-    g_clear_pointer(&pager->old_mark, g_free);
+    g_clear_pointer(&pager->last_signature, g_free);
+    g_clear_pointer(&pager->old_signature, g_free);
     return ++pager->retreats <= MAX_RETREATS ||
            fail_as(error, ERROR_TRANSIENT, "the pages never meet; check that {{page}} counts records");
 }
@@ -124,15 +124,15 @@ gboolean shifts_look_back(Pager *pager, GError **error)
 {
 
     gboolean unmoved =
-        pager->back_key && seams_key(each_pointer(pager->records, 0), pager->key) == pager->back_key;
-    int anchor = unmoved ? 0 : seams_find_anchor(&pager->seams, pager->records);
+        pager->back_key && record_key_hash(each_pointer(pager->records, 0), pager->key) == pager->back_key;
+    int anchor = unmoved ? 0 : seen_find_anchor(&pager->seen, pager->records);
     gboolean anchored = anchor >= 0 || pager->back <= pager->first;
-    if (anchor < 0 && anchored && pager->seams.forgot)
+    if (anchor < 0 && anchored && pager->seen.forgot)
         return fail_as(error, ERROR_LOST_PLACE, "the list changed too much while it was being read");
     if (anchored && !close_gap(pager, error))
         return FALSE;
     g_ptr_array_remove_range(pager->records, 0, MAX(anchor, 0));
-    seams_sift(&pager->seams, pager->records, pager->key, TRUE);
+    seen_drop_repeats(&pager->seen, pager->records, pager->key, TRUE);
     pager->back = anchored ? -1 : MAX(pager->first, pager->back - pager->step);
     pager->back_key = 0;
     return TRUE;

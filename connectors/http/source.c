@@ -125,7 +125,7 @@ void http_source_free(HttpSource *source)
     json_decref(source->own_headers);
     json_decref(source->plain_values);
     json_decref(source->secret_values);
-    g_clear_pointer(&source->routes, g_ptr_array_unref);
+    g_clear_pointer(&source->event_types, g_ptr_array_unref);
     g_free(source->base_url);
     g_free(source->token_url);
     g_free(source);

@@ -21,7 +21,7 @@ typedef struct {
     Scope plain;    /* settings that are not secret: all that may reach a row or an error */
     Scope scope;    /* those, the secret ones, the token and what setup found: for requests */
     Slicer *slicer; /* for events */
-    GPtrArray *routes;
+    GPtrArray *event_types;
 } HttpSource;
 
 /* The manifest's settings, secret or not, with their defaults, as values of a Scope. */

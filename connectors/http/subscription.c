@@ -129,11 +129,11 @@ static Reply *send_step(const Subscriber *subscriber, const RequestSpec *step, c
     const SubscriptionSpec *spec = subscriber->spec;
     g_autoptr(json_t) values = json_pack("{ss* ss ss* so*}", "id", id, "url", subscriber->request->url,
                                          "secret", subscriber->secret, "types", types_to_send(spec, types));
-    Call call = {.request = step,
-                 .scope = &(Scope){.outer = &subscriber->source->scope, .values = values},
-                 .only_once = step == spec->create,
-                 .ignores_body = step != spec->create,
-                 .may_be_missing = step == spec->delete};
+    HttpCall call = {.request = step,
+                     .scope = &(Scope){.outer = &subscriber->source->scope, .values = values},
+                     .only_once = step == spec->create,
+                     .ignores_body = step != spec->create,
+                     .may_be_missing = step == spec->delete};
     return http_call(subscriber->source, &call, error);
 }
 

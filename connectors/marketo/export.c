@@ -48,7 +48,7 @@ void export_free(Export *export)
     g_free(export);
 }
 
-static Reply *call_job(const Export *export, Call call, GError **error)
+static Reply *call_job(const Export *export, HttpCall call, GError **error)
 {
     g_autoptr(json_t) values = json_pack("{ss*}", "job", export->id);
     call.scope = &(Scope){.outer = &export->source->scope, .values = values};
@@ -73,7 +73,7 @@ static gboolean wait_for_file(Export *export, GError **error)
         host_report(host, "waiting for an export");
         gboolean slept = host_sleep(host, (gint64)(g_ascii_strtod(seconds, NULL) * G_USEC_PER_SEC), error);
         host_report(host, NULL);
-        g_autoptr(Reply) reply = slept ? call_job(export, (Call){.request = &STATUS}, error) : NULL;
+        g_autoptr(Reply) reply = slept ? call_job(export, (HttpCall){.request = &STATUS}, error) : NULL;
         if (!reply)
             return FALSE;
         g_autofree char *status = slice_to_text(slice_find(reply->root, "result.0.status"));
@@ -88,13 +88,13 @@ static gboolean wait_for_file(Export *export, GError **error)
 Export *export_run(HttpSource *source, const RequestSpec *create, const json_t *definition, GError **error)
 {
     g_autoptr(Export) export = export_resume(source, NULL);
-    g_autoptr(Reply) created = call_job(export, (Call){.request = create, .json = definition}, error);
+    g_autoptr(Reply) created = call_job(export, (HttpCall){.request = create, .json = definition}, error);
     if (!created)
         return NULL;
     export->span = created->span;
     if (!(export->id = slice_to_text(slice_find(created->root, "result.0.exportId"))))
         return fail_null(error, ERROR_TRANSIENT, "the new export has no `exportId`");
-    g_autoptr(Reply) queued = call_job(export, (Call){.request = &ENQUEUE, .only_once = TRUE}, error);
+    g_autoptr(Reply) queued = call_job(export, (HttpCall){.request = &ENQUEUE, .only_once = TRUE}, error);
     return queued && wait_for_file(export, error) ? g_steal_pointer(&export) : NULL;
 }
 
@@ -145,7 +145,7 @@ gboolean export_download(Export *export, GError **error)
     g_autoptr(json_t) headers =
         json_pack("{so ss}", "Range", json_sprintf("bytes=%" G_GINT64_FORMAT "-%" G_GINT64_FORMAT, from, to),
                   "Accept-Encoding", "identity");
-    Call call = {.request = &DOWNLOAD, .headers = headers, .ignores_body = TRUE, .may_be_missing = TRUE};
+    HttpCall call = {.request = &DOWNLOAD, .headers = headers, .ignores_body = TRUE, .may_be_missing = TRUE};
     g_autoptr(Reply) reply = call_job(export, call, error);
     if (!reply)
         return FALSE;

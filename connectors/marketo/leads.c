@@ -21,14 +21,14 @@ typedef struct {
     gint64 started; /* by Marketo's clock; the last window ends here */
     gint64 since;   /* where the window in hand starts */
     json_t *header; /* for each field of the file in hand, its column's index or -1; NULL before it is read */
-} Reading;
+} LeadsRead;
 
-static void reading_clear(Reading *reading)
+static void reading_clear(LeadsRead *reading)
 {
     rows_free(reading->rows);
     json_decref(reading->header);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(LeadsRead, reading_clear)
 
 static Type type_of(const char *kind)
 {
@@ -69,12 +69,13 @@ static json_t *time_text(gint64 instant)
 static Reply *ask_paging_token(HttpSource *source, gint64 since, GError **error)
 {
     g_autoptr(json_t) query = json_pack("{so}", "sinceDatetime", time_text(since));
-    return http_call(
-        source, &(Call){.request = &PAGING_TOKEN_REQUEST, .scope = &source->scope, .query = query}, error);
+    return http_call(source,
+                     &(HttpCall){.request = &PAGING_TOKEN_REQUEST, .scope = &source->scope, .query = query},
+                     error);
 }
 
 /* An id is never used again, so a delete is as new as the reply that tells of it. */
-static void add_deletes(Reading *reading, const Pager *pager)
+static void add_deletes(LeadsRead *reading, const Pager *pager)
 {
     RowVersion version = pager->reply->span;
     version.deleted = TRUE;
@@ -87,7 +88,7 @@ static void add_deletes(Reading *reading, const Pager *pager)
     }
 }
 
-static gboolean read_deletes(Reading *reading, gint64 since, GError **error)
+static gboolean read_deletes(LeadsRead *reading, gint64 since, GError **error)
 {
     HttpSource *source = reading->source;
     g_autoptr(Reply) first = ask_paging_token(source, MAX(since, reading->started - DELETES_KEPT), error);
@@ -114,7 +115,7 @@ static gboolean read_deletes(Reading *reading, gint64 since, GError **error)
     return TRUE;
 }
 
-static gboolean take_header(Reading *reading, const GArray *fields, GError **error)
+static gboolean take_header(LeadsRead *reading, const GArray *fields, GError **error)
 {
     const Schema *columns = reading->request->columns;
     guint found = 0;
@@ -137,7 +138,7 @@ static gboolean is_null(const CsvField *field, Type type)
            memcmp(field->text, "null", field->length) == 0;
 }
 
-static gboolean add_lead(Reading *reading, const Export *export, GError **error)
+static gboolean add_lead(LeadsRead *reading, const Export *export, GError **error)
 {
     if (export->fields->len != json_array_size(reading->header))
         return fail_as(error, ERROR_TRANSIENT, "a record of the export has %u fields, and its header %zu",
@@ -152,7 +153,7 @@ static gboolean add_lead(Reading *reading, const Export *export, GError **error)
     return TRUE;
 }
 
-static gboolean checkpoint(const Reading *reading, const Export *export, GError **error)
+static gboolean checkpoint(const LeadsRead *reading, const Export *export, GError **error)
 {
     return rows_checkpoint(reading->rows,
                            json_pack("{sI sI so* so}", "started", (json_int_t)reading->started, "since",
@@ -162,7 +163,7 @@ static gboolean checkpoint(const Reading *reading, const Export *export, GError 
 }
 
 /* A few bytes of CSV can make a wide row, so a part may fill more than one batch. */
-static gboolean read_part(Reading *reading, Export *export, GError **error)
+static gboolean read_part(LeadsRead *reading, Export *export, GError **error)
 {
     guint between_checkpoints =
         1 + BATCH_TARGET_BYTES / 4 / sizeof(Cell) / schema_width(reading->request->columns);
@@ -179,7 +180,7 @@ static gboolean read_part(Reading *reading, Export *export, GError **error)
     }
 }
 
-static gboolean read_file(Reading *reading, Export *export, GError **error)
+static gboolean read_file(LeadsRead *reading, Export *export, GError **error)
 {
     while (export->used < export->size)
         if (!export_download(export, error) || !read_part(reading, export, error))
@@ -188,7 +189,7 @@ static gboolean read_file(Reading *reading, Export *export, GError **error)
 }
 
 /* A whole read goes by creation, which every subscription allows and which no edit can move a lead out of. */
-static json_t *define_export(const Reading *reading, gint64 until)
+static json_t *define_export(const LeadsRead *reading, gint64 until)
 {
     const char *filter = json_text(reading->source->plain_values, "config.lead_filter");
     json_t *fields = json_array();
@@ -201,7 +202,7 @@ static json_t *define_export(const Reading *reading, gint64 until)
                      template_fill(reading->spec->listing.request.json, &(Scope){.values = values}));
 }
 
-static Export *export_window(const Reading *reading, gint64 until, GError **error)
+static Export *export_window(const LeadsRead *reading, gint64 until, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     g_autoptr(json_t) definition = define_export(reading, until);
@@ -217,10 +218,10 @@ static Export *export_window(const Reading *reading, gint64 until, GError **erro
 }
 
 /* Exports count against a daily quota, so a file that was begun is finished. */
-static gboolean read_windows(Reading *reading, const json_t *position, GError **error)
+static gboolean read_windows(LeadsRead *reading, const json_t *position, GError **error)
 {
     for (; reading->since < reading->started; position = NULL) {
-        gint64 until = MIN(reading->since + reading->spec->cursor->span, reading->started);
+        gint64 until = MIN(reading->since + reading->spec->cursor->window, reading->started);
         g_autoptr(Export) export = position
                                        ? export_resume(reading->source, json_object_get(position, "export"))
                                        : export_window(reading, until, error);
@@ -233,7 +234,7 @@ static gboolean read_windows(Reading *reading, const json_t *position, GError **
     return TRUE;
 }
 
-static gboolean begin(Reading *reading, GError **error)
+static gboolean begin(LeadsRead *reading, GError **error)
 {
     const ReadRequest *request = reading->request;
     const CursorSpec *cursor = reading->spec->cursor;
@@ -251,13 +252,13 @@ gboolean leads_read(HttpSource *source, const EntitySpec *spec, const ReadReques
                     json_t **watermark, GError **error)
 {
     const json_t *position = request->position;
-    g_auto(Reading) reading = {source,
-                               spec,
-                               request,
-                               rows_new(request, NULL),
-                               json_int(position, "started"),
-                               json_int(position, "since"),
-                               NULL};
+    g_auto(LeadsRead) reading = {source,
+                                 spec,
+                                 request,
+                                 rows_new(request, NULL),
+                                 json_int(position, "started"),
+                                 json_int(position, "since"),
+                                 NULL};
     if ((!position && !begin(&reading, error)) || !read_windows(&reading, position, error)) {
         rows_salvage(reading.rows);
         return FALSE;

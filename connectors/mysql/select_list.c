@@ -62,11 +62,11 @@ void maria_select_list_free(MariaSelectList *list)
     g_free(list);
 }
 
-static gint64 count_in(const Batch *batch, Cell cell, const char *mark)
+static gint64 count_in(const Batch *batch, Cell cell, const char *character)
 {
     gint64 count = 0;
     const char *text = batch_value(batch, cell), *end = text + MAX(cell.length, 0);
-    for (const char *at = text; (at = memmem(at, end - at, mark, strlen(mark))); at++)
+    for (const char *at = text; (at = memmem(at, end - at, character, strlen(character))); at++)
         count++;
     return count;
 }
@@ -77,8 +77,8 @@ static int find_replaced(const MariaSelectList *list, const MariaStatement *stat
     for (guint i = 0; i < list->tallied->len; i++) {
         MariaTallied tallied = g_array_index(list->tallied, MariaTallied, i);
         Cell cell = batch_row(batch, batch->rows - 1)[tallied.column];
-        gint64 marks = count_in(batch, cell, "?") + (tallied.has_fffd ? 0 : count_in(batch, cell, "\uFFFD"));
-        if (marks > maria_get_integer(statement, schema_width(batch->schema) + i))
+        gint64 found = count_in(batch, cell, "?") + (tallied.has_fffd ? 0 : count_in(batch, cell, "\uFFFD"));
+        if (found > maria_get_integer(statement, schema_width(batch->schema) + i))
             return (int)tallied.column;
     }
     return -1;

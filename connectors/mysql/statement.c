@@ -11,7 +11,7 @@ enum { KEPT_OF_LARGE_ROW = 16 << 10 };
 struct MariaStatement {
     Maria *db;
     MYSQL_STMT *handle;
-    MariaSlot *slots;
+    MariaBuffer *buffers;
     guint width;
     gboolean rows_pending;
     guint withheld; /* values that the server was seen to leave out */
@@ -43,7 +43,7 @@ void maria_statement_free(MariaStatement *statement)
         maria_hang_up(statement->db);
     maria_enter(statement->db);
     mysql_stmt_close(statement->handle);
-    g_free(statement->slots);
+    g_free(statement->buffers);
     g_free(statement);
 }
 
@@ -74,14 +74,14 @@ json_t *maria_declared_columns(Maria *db, const char *sql, GError **error)
     return declared;
 }
 
-static gboolean bind_slots(MariaStatement *statement, GError **error)
+static gboolean bind_buffers(MariaStatement *statement, GError **error)
 {
     guint width = statement->width = mysql_stmt_field_count(statement->handle);
     MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(statement->handle);
     g_autofree MYSQL_BIND *bindings = g_new(MYSQL_BIND, width);
-    statement->slots = g_new0(MariaSlot, width);
+    statement->buffers = g_new0(MariaBuffer, width);
     for (guint i = 0; i < width; i++)
-        bindings[i] = maria_slot_bind(&statement->slots[i], &fields[i]);
+        bindings[i] = maria_buffer_bind(&statement->buffers[i], &fields[i]);
     return !mysql_stmt_bind_result(statement->handle, bindings) || fail_statement(statement, error);
 }
 
@@ -96,7 +96,7 @@ gboolean maria_execute(MariaStatement *statement, GArray *parameters, GError **e
     if (mysql_stmt_bind_param(statement->handle, (MYSQL_BIND *)(gpointer)parameters->data) ||
         mysql_stmt_execute(statement->handle))
         return fail_statement(statement, error);
-    return bind_slots(statement, error);
+    return bind_buffers(statement, error);
 }
 
 gboolean maria_next_row(MariaStatement *statement, gboolean *more, GError **error)
@@ -113,8 +113,8 @@ gboolean maria_next_row(MariaStatement *statement, gboolean *more, GError **erro
 
 static gsize value_size(const MariaStatement *statement, guint column)
 {
-    const MariaSlot *slot = &statement->slots[column];
-    return slot->is_null ? 0 : slot->length;
+    const MariaBuffer *buffer = &statement->buffers[column];
+    return buffer->is_null ? 0 : buffer->length;
 }
 
 static char *too_large_reason(const MariaStatement *statement, const Schema *schema)
@@ -146,13 +146,13 @@ void maria_store_row(MariaStatement *statement, Batch *batch)
     gboolean too_large = size > BATCH_MAX_ROW_BYTES;
     Cell *cells = batch_add_row(batch, NULL);
     for (guint i = 0; i < width; i++) {
-        const MariaSlot *slot = &statement->slots[i];
-        if (slot->is_null || (too_large && slot->length > KEPT_OF_LARGE_ROW))
+        const MariaBuffer *buffer = &statement->buffers[i];
+        if (buffer->is_null || (too_large && buffer->length > KEPT_OF_LARGE_ROW))
             continue;
-        if (slot->length == 0 && slot->field->type == MYSQL_TYPE_JSON)
+        if (buffer->length == 0 && buffer->field->type == MYSQL_TYPE_JSON)
             note_withheld(statement, batch, i);
         gsize start = batch->bytes->len;
-        maria_slot_append(slot, statement->handle, i, batch->bytes);
+        maria_buffer_append(buffer, statement->handle, i, batch->bytes);
         cells[i] = (Cell){start, (gint32)(batch->bytes->len - start)};
     }
     if (too_large)
@@ -173,17 +173,17 @@ gboolean maria_check_nothing_dropped(const MariaStatement *statement, GError **e
 
 gint64 maria_get_integer(const MariaStatement *statement, guint column)
 {
-    const MariaSlot *slot = &statement->slots[column];
-    return slot->is_null ? 0 : slot->integer;
+    const MariaBuffer *buffer = &statement->buffers[column];
+    return buffer->is_null ? 0 : buffer->integer;
 }
 
 gboolean maria_get_value(const MariaStatement *statement, guint column, GString *text)
 {
-    const MariaSlot *slot = &statement->slots[column];
+    const MariaBuffer *buffer = &statement->buffers[column];
     g_string_truncate(text, 0);
-    if (!slot->is_null)
-        maria_slot_append(slot, statement->handle, column, text);
-    return !slot->is_null;
+    if (!buffer->is_null)
+        maria_buffer_append(buffer, statement->handle, column, text);
+    return !buffer->is_null;
 }
 
 static json_t *row_to_json(const MariaStatement *statement)
@@ -192,7 +192,7 @@ static json_t *row_to_json(const MariaStatement *statement)
     g_autoptr(GString) text = g_string_new(NULL);
     for (guint i = 0; i < statement->width; i++)
         if (maria_get_value(statement, i, text))
-            json_object_set_new(row, statement->slots[i].field->name, json_from_text(text->str));
+            json_object_set_new(row, statement->buffers[i].field->name, json_from_text(text->str));
     return row;
 }
 

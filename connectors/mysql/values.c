@@ -32,20 +32,20 @@ static enum enum_field_types form_to_fetch(const MYSQL_FIELD *field)
     }
 }
 
-MYSQL_BIND maria_slot_bind(MariaSlot *slot, MYSQL_FIELD *field)
+MYSQL_BIND maria_buffer_bind(MariaBuffer *buffer, MYSQL_FIELD *field)
 {
     /* The library will not fetch a type that it does not know. On the wire, a vector is like a BLOB. */
-    slot->is_vector = (int)field->type == MARIA_TYPE_VECTOR;
-    if (slot->is_vector)
+    buffer->is_vector = (int)field->type == MARIA_TYPE_VECTOR;
+    if (buffer->is_vector)
         field->type = MYSQL_TYPE_BLOB;
-    slot->field = field;
-    slot->holds = form_to_fetch(field);
+    buffer->field = field;
+    buffer->holds = form_to_fetch(field);
     return (MYSQL_BIND){
-        .buffer_type = slot->holds,
-        .buffer = slot->bytes,
-        .buffer_length = sizeof slot->bytes,
-        .length = &slot->length,
-        .is_null = &slot->is_null,
+        .buffer_type = buffer->holds,
+        .buffer = buffer->bytes,
+        .buffer_length = sizeof buffer->bytes,
+        .length = &buffer->length,
+        .is_null = &buffer->is_null,
         .is_unsigned = (field->flags & UNSIGNED_FLAG) != 0,
     };
 }
@@ -62,10 +62,11 @@ static void append_digits(GString *out, char lead, guint64 number, int width)
         g_string_append_c(out, *start++);
 }
 
-static void append_integer(GString *out, const MariaSlot *slot)
+static void append_integer(GString *out, const MariaBuffer *buffer)
 {
-    gboolean negative = slot->integer < 0 && !(slot->field->flags & UNSIGNED_FLAG);
-    append_digits(out, negative ? '-' : 0, negative ? -(guint64)slot->integer : (guint64)slot->integer, 1);
+    gboolean negative = buffer->integer < 0 && !(buffer->field->flags & UNSIGNED_FLAG);
+    append_digits(out, negative ? '-' : 0, negative ? -(guint64)buffer->integer : (guint64)buffer->integer,
+                  1);
 }
 
 static void append_date(GString *out, const MYSQL_TIME *time)
@@ -84,24 +85,24 @@ static void append_clock(GString *out, char lead, const MYSQL_TIME *time)
         append_digits(out, '.', time->second_part, 6);
 }
 
-static void append_bytes(GString *out, const MariaSlot *slot, MYSQL_STMT *statement, guint column)
+static void append_bytes(GString *out, const MariaBuffer *buffer, MYSQL_STMT *statement, guint column)
 {
-    if (slot->length <= sizeof slot->bytes) {
-        g_string_append_len(out, slot->bytes, (gssize)slot->length);
+    if (buffer->length <= sizeof buffer->bytes) {
+        g_string_append_len(out, buffer->bytes, (gssize)buffer->length);
         return;
     }
     gsize start = out->len;
-    g_string_set_size(out, start + slot->length);
+    g_string_set_size(out, start + buffer->length);
     MYSQL_BIND whole = {
-        .buffer_type = MYSQL_TYPE_BLOB, .buffer = out->str + start, .buffer_length = slot->length};
+        .buffer_type = MYSQL_TYPE_BLOB, .buffer = out->str + start, .buffer_length = buffer->length};
     mysql_stmt_fetch_column(statement, &whole, column, 0);
 }
 
 /* From little-endian floats to PostgreSQL's form of an array. Nine digits tell any two floats apart. */
-static void append_vector(GString *out, const MariaSlot *slot, MYSQL_STMT *statement, guint column)
+static void append_vector(GString *out, const MariaBuffer *buffer, MYSQL_STMT *statement, guint column)
 {
-    g_autoptr(GString) bytes = g_string_sized_new(slot->length);
-    append_bytes(bytes, slot, statement, column);
+    g_autoptr(GString) bytes = g_string_sized_new(buffer->length);
+    append_bytes(bytes, buffer, statement, column);
     g_string_append_c(out, '{');
     for (gsize at = 0; at + sizeof(float) <= bytes->len; at += sizeof(float)) {
         union {
@@ -117,29 +118,29 @@ static void append_vector(GString *out, const MariaSlot *slot, MYSQL_STMT *state
     g_string_append_c(out, '}');
 }
 
-void maria_slot_append(const MariaSlot *slot, MYSQL_STMT *statement, guint column, GString *out)
+void maria_buffer_append(const MariaBuffer *buffer, MYSQL_STMT *statement, guint column, GString *out)
 {
     char real[G_ASCII_DTOSTR_BUF_SIZE];
-    switch (slot->holds) {
+    switch (buffer->holds) {
     case MYSQL_TYPE_LONGLONG:
-        append_integer(out, slot);
+        append_integer(out, buffer);
         break;
     case MYSQL_TYPE_DOUBLE:
-        g_string_append(out, g_ascii_dtostr(real, sizeof real, slot->real));
+        g_string_append(out, g_ascii_dtostr(real, sizeof real, buffer->real));
         break;
     case MYSQL_TYPE_DATE:
-        append_date(out, &slot->time);
+        append_date(out, &buffer->time);
         break;
     case MYSQL_TYPE_TIME:
-        append_clock(out, slot->time.neg ? '-' : 0, &slot->time);
+        append_clock(out, buffer->time.neg ? '-' : 0, &buffer->time);
         break;
     case MYSQL_TYPE_DATETIME:
     case MYSQL_TYPE_TIMESTAMP:
-        append_date(out, &slot->time);
-        append_clock(out, 'T', &slot->time);
+        append_date(out, &buffer->time);
+        append_clock(out, 'T', &buffer->time);
         break;
     default:
-        (slot->is_vector ? append_vector : append_bytes)(out, slot, statement, column);
+        (buffer->is_vector ? append_vector : append_bytes)(out, buffer, statement, column);
     }
 }
 

@@ -19,11 +19,11 @@ typedef struct {
     gulong length;
     my_bool is_null;
     gboolean is_vector;
-} MariaSlot;
+} MariaBuffer;
 
-MYSQL_BIND maria_slot_bind(MariaSlot *slot, MYSQL_FIELD *field);
-/* Appends the slot's value, which is not NULL, in ENCODING_TEXT. */
-void maria_slot_append(const MariaSlot *slot, MYSQL_STMT *statement, guint column, GString *out);
+MYSQL_BIND maria_buffer_bind(MariaBuffer *buffer, MYSQL_FIELD *field);
+/* Appends the buffer's value, which is not NULL, in ENCODING_TEXT. */
+void maria_buffer_append(const MariaBuffer *buffer, MYSQL_STMT *statement, guint column, GString *out);
 
 /* A list of MYSQL_BIND that owns its values. */
 GArray *maria_parameters_new(void);

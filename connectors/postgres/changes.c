@@ -62,13 +62,13 @@ static void append_new_partitions(GString *sql, const json_t *before, const json
 
 char *postgres_changed_since(const json_t *before, const json_t *now)
 {
-    gint64 mark = json_int(before, "xmin"), age = json_int(now, "xmin") - mark;
+    gint64 former_xmin = json_int(before, "xmin"), age = json_int(now, "xmin") - former_xmin;
     if (g_strcmp0(json_text(before, "table"), json_text(now, "table")) != 0 || age < 0 ||
         age > OLDEST_USABLE_AGE || has_new_column(before, now))
         return NULL;
     /* A negative age is that of a frozen row from before a wraparound, or of one that the next read finds. */
     GString *sql = g_string_new(NULL);
-    sql_append(sql, "(age(t.xmin) BETWEEN 0 AND (SELECT age('%d'::xid))", mark & G_MAXUINT32);
+    sql_append(sql, "(age(t.xmin) BETWEEN 0 AND (SELECT age('%d'::xid))", former_xmin & G_MAXUINT32);
     append_new_partitions(sql, before, now);
     return g_string_free(g_string_append_c(sql, ')'), FALSE);
 }

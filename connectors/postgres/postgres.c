@@ -94,16 +94,16 @@ static gboolean read_rows(Source *source, const ReadRequest *request, json_t **w
     Pg *pg = pg_of(source);
     const Host *host = host_of(source);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(json_t) mark = NULL;
+    g_autoptr(json_t) reached = NULL;
     /* Never COMMIT: READ ONLY lets a query change settings and large objects. */
     gboolean ok = (request->log ? log_begin_read(source, request, &cause)
                                 : pg_script(pg, begin_for(request), &cause)) &&
                   (request->query ? postgres_read_query(pg, host, request, &cause)
-                                  : postgres_read_table(source, request, &mark, &cause)) &&
+                                  : postgres_read_table(source, request, &reached, &cause)) &&
                   pg_script(pg, "ROLLBACK", &cause);
     if (!ok)
         return fail_with_next_step(request->query, &cause, error);
-    *watermark = g_steal_pointer(&mark);
+    *watermark = g_steal_pointer(&reached);
     return TRUE;
 }
 

@@ -22,12 +22,12 @@ static PGresult *describe_statement(Pg *pg, const char *sql, GError **error)
     return prepared ? pg_result_if_sent(pg, PQsendDescribePrepared(pg_raw(pg), ""), error) : NULL;
 }
 
-static PGresult *portable_types(Pg *pg, const PGresult *shape, GError **error)
+static PGresult *portable_types(Pg *pg, const PGresult *described, GError **error)
 {
     g_autoptr(GString) types = g_string_new(NULL), modifiers = g_string_new(NULL);
-    for (int i = 0; i < PQnfields(shape); i++) {
-        sql_append(types, "%s%d", i ? " " : "", (gint64)PQftype(shape, i));
-        sql_append(modifiers, "%s%d", i ? " " : "", (gint64)PQfmod(shape, i));
+    for (int i = 0; i < PQnfields(described); i++) {
+        sql_append(types, "%s%d", i ? " " : "", (gint64)PQftype(described, i));
+        sql_append(modifiers, "%s%d", i ? " " : "", (gint64)PQfmod(described, i));
     }
     g_autofree char *sql = sql_format(RESULT_TYPES, POSTGRES_PORTABLE_TYPE, POSTGRES_TYPE_NOTES);
     return pg_query_prepared(pg, sql, PG_ARGS(types->str, modifiers->str), error);
@@ -36,15 +36,15 @@ static PGresult *portable_types(Pg *pg, const PGresult *shape, GError **error)
 Entity *postgres_describe_query(Pg *pg, const char *name, const Query *query, GError **error)
 {
     g_autoptr(SqlStatement) statement = sql_query_to_describe(query, SQL_POSTGRES, error);
-    g_autoptr(PGresult) shape = statement ? describe_statement(pg, statement->text->str, error) : NULL;
-    g_autoptr(PGresult) types = shape ? portable_types(pg, shape, error) : NULL;
+    g_autoptr(PGresult) described = statement ? describe_statement(pg, statement->text->str, error) : NULL;
+    g_autoptr(PGresult) types = described ? portable_types(pg, described, error) : NULL;
     if (!types)
         return NULL;
-    if (PQnfields(shape) == 0)
+    if (PQnfields(described) == 0)
         return fail_null(error, ERROR_INVALID, "the query must be a SELECT that gives at least one column");
     g_autoptr(Entity) entity = sql_query_entity_new(name);
-    for (int i = 0; i < PQnfields(shape); i++) {
-        Column column = postgres_column(PQfname(shape, i), pg_text(types, i, 0));
+    for (int i = 0; i < PQnfields(described); i++) {
+        Column column = postgres_column(PQfname(described, i), pg_text(types, i, 0));
         if (!sql_query_entity_add(entity, &column, error))
             return NULL;
         g_autoptr(json_t) notes = pg_json(types, i, 1);
@@ -59,7 +59,7 @@ typedef struct {
     const ReadRequest *request;
     const TextForms *forms;
     const Charset *charset; /* that rows come in, or NULL for UTF-8 */
-} QueryRead;
+} PostgresQueryRead;
 
 /* Left to the server, the $1 of `id > $1 - 5` would be a 32-bit integer. */
 static Oid parameter_type(Type type)
@@ -68,7 +68,7 @@ static Oid parameter_type(Type type)
 }
 
 /* The statement's own text is UTF-8, so it is prepared before the rows are asked for as they are stored. */
-static gboolean send_statement(const QueryRead *read, const SqlStatement *statement, GError **error)
+static gboolean send_statement(const PostgresQueryRead *read, const SqlStatement *statement, GError **error)
 {
     Pg *pg = read->pg;
     guint count = statement->values->len;
@@ -87,7 +87,7 @@ static gboolean send_statement(const QueryRead *read, const SqlStatement *statem
            pg_fail(pg, error);
 }
 
-static gboolean add_row(const QueryRead *read, Batch *batch, const PGresult *row, GError **error)
+static gboolean add_row(const PostgresQueryRead *read, Batch *batch, const PGresult *row, GError **error)
 {
     if (!pg_check_row_size(PQresultMemorySize(row), error))
         return FALSE;
@@ -98,7 +98,7 @@ static gboolean add_row(const QueryRead *read, Batch *batch, const PGresult *row
     return TRUE;
 }
 
-static gboolean receive_rows(const QueryRead *read, BatchSink sink, GError **error)
+static gboolean receive_rows(const PostgresQueryRead *read, BatchSink sink, GError **error)
 {
     g_autoptr(Batch) batch = NULL;
     for (;;) {
@@ -121,7 +121,7 @@ static gboolean receive_rows(const QueryRead *read, BatchSink sink, GError **err
 
 static gboolean run_statement(gpointer context, const SqlStatement *statement, BatchSink sink, GError **error)
 {
-    const QueryRead *read = context;
+    const PostgresQueryRead *read = context;
     return send_statement(read, statement, error) &&
            receive_rows(read, charset_sink(&(Decoding){read->charset, sink}), error) &&
            pg_script(read->pg, "DEALLOCATE " STATEMENT "; SET LOCAL client_encoding = UTF8", error);
@@ -134,6 +134,6 @@ gboolean postgres_read_query(Pg *pg, const Host *host, const ReadRequest *reques
     if (!now || !postgres_check_columns(now, request->columns, error))
         return FALSE;
     g_autoptr(TextForms) forms = text_forms_new(request->columns, now->type_notes);
-    QueryRead read = {pg, host, request, forms, charset_with_gaps(pg)};
+    PostgresQueryRead read = {pg, host, request, forms, charset_with_gaps(pg)};
     return sql_query_read(&(SqlRunner){SQL_POSTGRES, run_statement, &read}, request, error);
 }

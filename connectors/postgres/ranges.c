@@ -14,7 +14,7 @@ typedef struct {
     Pg *pg;
     GThread *thread;
     gint64 number; /* of the range in hand */
-} RangeLane;
+} RangeConnection;
 
 struct Ranges {
     const RangeRead *read;
@@ -41,40 +41,41 @@ static gboolean is_stopped(const Host *host)
     return g_atomic_int_get(&ranges->stopped) || !host_check(ranges->copy->host, NULL);
 }
 
-static gboolean await_turn(const RangeLane *lane, GError **error)
+static gboolean await_turn(const RangeConnection *connection, GError **error)
 {
-    Ranges *ranges = lane->ranges;
+    Ranges *ranges = connection->ranges;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&ranges->lock);
-    while (ranges->turn != lane->number && !ranges->stopped)
+    while (ranges->turn != connection->number && !ranges->stopped)
         g_cond_wait(&ranges->changed, &ranges->lock);
     return !ranges->stopped || fail_as(error, ERROR_CANCELLED, "cancelled");
 }
 
-/* A range is kept a little under a batch, so that its lane can read all of it before its turn. */
+/* A range is kept a little under a batch, so that its connection can read all of it before its turn. */
 static gboolean send_in_turn(gpointer context, Batch *batch, GError **error)
 {
-    const RangeLane *lane = context;
-    const CopyOut *copy = lane->ranges->copy;
+    const RangeConnection *connection = context;
+    const CopyOut *copy = connection->ranges->copy;
     g_autoptr(Batch) taken = batch;
     gint rows = (gint)MAX(0.9 * BATCH_TARGET_BYTES * batch->rows / (double)batch_size(batch), 1);
-    g_atomic_int_set(&lane->ranges->rows, copy->batch_rows ? MIN(rows, (gint)copy->batch_rows) : rows);
-    return await_turn(lane, error) && copy->sink.emit(copy->sink.context, g_steal_pointer(&taken), error);
+    g_atomic_int_set(&connection->ranges->rows, copy->batch_rows ? MIN(rows, (gint)copy->batch_rows) : rows);
+    return await_turn(connection, error) &&
+           copy->sink.emit(copy->sink.context, g_steal_pointer(&taken), error);
 }
 
 /* The next range as a condition, or "" after the last. */
-static char *claim_range(RangeLane *lane, GError **error)
+static char *claim_range(RangeConnection *connection, GError **error)
 {
-    Ranges *ranges = lane->ranges;
+    Ranges *ranges = connection->ranges;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&ranges->claiming);
     if (ranges->exhausted)
         return g_strdup("");
     g_autofree char *sql = sql_format("SELECT %s FROM %s WHERE %s ORDER BY %s OFFSET %d LIMIT 1", ranges->key,
                                       ranges->read->table, ranges->after, ranges->key,
                                       (gint64)g_atomic_int_get(&ranges->rows) - 1);
-    g_autoptr(PGresult) last = pg_script_query(lane->pg, sql, error);
+    g_autoptr(PGresult) last = pg_script_query(connection->pg, sql, error);
     if (!last)
         return NULL;
-    lane->number = ranges->claimed++;
+    connection->number = ranges->claimed++;
     g_autofree char *after = g_steal_pointer(&ranges->after);
     ranges->exhausted = PQntuples(last) == 0;
     if (ranges->exhausted)
@@ -87,11 +88,11 @@ static char *claim_range(RangeLane *lane, GError **error)
     return sql_format("%s AND (%s) <= (%s)", after, ranges->key, end->str);
 }
 
-static gboolean read_ranges(RangeLane *lane, GError **error)
+static gboolean read_ranges(RangeConnection *connection, GError **error)
 {
-    Ranges *ranges = lane->ranges;
+    Ranges *ranges = connection->ranges;
     for (;;) {
-        g_autofree char *range = claim_range(lane, error);
+        g_autofree char *range = claim_range(connection, error);
         if (!range || !*range)
             return range != NULL;
         g_autofree char *select = sql_format("SELECT %s FROM %s WHERE %s ORDER BY %s", ranges->columns,
@@ -100,8 +101,8 @@ static gboolean read_ranges(RangeLane *lane, GError **error)
         copy.select = select;
         copy.is_large = TRUE;
         copy.host = &ranges->host;
-        copy.sink = (BatchSink){send_in_turn, lane};
-        if (!pg_copy_out(lane->pg, &copy, error) || !await_turn(lane, error))
+        copy.sink = (BatchSink){send_in_turn, connection};
+        if (!pg_copy_out(connection->pg, &copy, error) || !await_turn(connection, error))
             return FALSE;
         g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&ranges->lock);
         ranges->turn++;
@@ -109,12 +110,12 @@ static gboolean read_ranges(RangeLane *lane, GError **error)
     }
 }
 
-static gpointer run_lane(gpointer data)
+static gpointer run_connection(gpointer data)
 {
-    RangeLane *lane = data;
-    Ranges *ranges = lane->ranges;
+    RangeConnection *connection = data;
+    Ranges *ranges = connection->ranges;
     g_autoptr(GError) error = NULL;
-    if (read_ranges(lane, &error))
+    if (read_ranges(connection, &error))
         return NULL;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&ranges->lock);
     if (!ranges->error)
@@ -124,8 +125,8 @@ static gpointer run_lane(gpointer data)
     return NULL;
 }
 
-/* A lane that queued for the lock could be behind someone who waits for this very read. */
-static Pg *connect_lane(Source *source, const Ranges *ranges, const char *snapshot)
+/* A connection that queued for the lock could be behind someone who waits for this very read. */
+static Pg *open_connection(Source *source, const Ranges *ranges, const char *snapshot)
 {
     const Entity *entity = ranges->read->request->entity;
     g_autoptr(Pg) pg = postgres_connect((PostgresSource *)source, &ranges->host, NULL);
@@ -137,7 +138,7 @@ static Pg *connect_lane(Source *source, const Ranges *ranges, const char *snapsh
 }
 
 /* Keys that are scattered over the table, such as UUIDs, take about twice the work to read in order. Where
- * those pages are not in memory either, one sort is better than any number of lanes. */
+ * those pages are not in memory either, one sort is better than any number of connections. */
 static const char OUTLOOK[] =
     "SELECT pg_export_snapshot(), coalesce((SELECT min(abs(correlation)) < 0.8 FROM pg_stats"
     "  WHERE schemaname = $1 AND tablename = $2 AND attname = $3), false),"
@@ -147,12 +148,12 @@ static const char OUTLOOK[] =
 
 enum { SNAPSHOT, SCATTERED, FITS_MEMORY };
 
-static gboolean run_lanes(Ranges *ranges, RangeLane *lanes, guint count, GError **error)
+static gboolean run_connections(Ranges *ranges, RangeConnection *connections, guint count, GError **error)
 {
     for (guint i = 0; i < count; i++)
-        lanes[i].thread = g_thread_new("range", run_lane, &lanes[i]);
+        connections[i].thread = g_thread_new("range", run_connection, &connections[i]);
     for (guint i = 0; i < count; i++)
-        g_thread_join(lanes[i].thread);
+        g_thread_join(connections[i].thread);
     return !ranges->error || fail_with(error, &ranges->error);
 }
 
@@ -163,20 +164,20 @@ static char *listed(const GPtrArray *columns)
     return g_string_free(sql, FALSE);
 }
 
-static gboolean read_with_lanes(Source *source, Ranges *ranges, const char *snapshot, guint wanted,
-                                gboolean *done, GError **error)
+static gboolean read_with_connections(Source *source, Ranges *ranges, const char *snapshot, guint wanted,
+                                      gboolean *done, GError **error)
 {
-    g_autofree RangeLane *lanes = g_new0(RangeLane, wanted);
+    g_autofree RangeConnection *connections = g_new0(RangeConnection, wanted);
     guint count = 0;
-    while (count < wanted && (lanes[count].pg = connect_lane(source, ranges, snapshot)))
-        lanes[count++].ranges = ranges;
+    while (count < wanted && (connections[count].pg = open_connection(source, ranges, snapshot)))
+        connections[count++].ranges = ranges;
     ranges->key = listed(ranges->read->order);
     ranges->columns = listed(ranges->copy->schema->columns);
     ranges->after = g_strdup(ranges->read->after ? ranges->read->after : "true");
     *done = count > 1;
-    gboolean ok = !*done || run_lanes(ranges, lanes, count, error);
+    gboolean ok = !*done || run_connections(ranges, connections, count, error);
     for (guint i = 0; i < count; i++)
-        pg_close(lanes[i].pg);
+        pg_close(connections[i].pg);
     g_free(ranges->key);
     g_free(ranges->columns);
     g_free(ranges->after);
@@ -188,7 +189,7 @@ gboolean ranges_read(Source *source, const RangeRead *read, const CopyOut *copy,
 {
     const Entity *entity = read->request->entity;
     *done = FALSE;
-    if (!read->request->lanes ||
+    if (!read->request->connections ||
         entity->estimated_rows <
             (gint64)FEWEST_RANGES * (copy->batch_rows ? copy->batch_rows : USUAL_RANGE_ROWS))
         return TRUE;
@@ -198,12 +199,12 @@ gboolean ranges_read(Source *source, const RangeRead *read, const CopyOut *copy,
     if (!outlook)
         return FALSE;
     gboolean scattered = pg_flag(outlook, 0, SCATTERED);
-    guint wanted = read->request->lanes + scattered;
+    guint wanted = read->request->connections + scattered;
     if (wanted < 2 || (scattered && !pg_flag(outlook, 0, FITS_MEMORY)))
         return TRUE;
     Ranges ranges = {read, copy,
                      .rows =
                          copy->batch_rows ? (gint)MIN(copy->batch_rows, FIRST_RANGE_ROWS) : FIRST_RANGE_ROWS};
     ranges.host = (Host){.cancelled = is_stopped, .context = &ranges};
-    return read_with_lanes(source, &ranges, pg_text(outlook, 0, SNAPSHOT), wanted, done, error);
+    return read_with_connections(source, &ranges, pg_text(outlook, 0, SNAPSHOT), wanted, done, error);
 }

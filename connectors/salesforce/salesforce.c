@@ -112,8 +112,8 @@ static Entity *describe(Source *base, const char *name, G_GNUC_UNUSED const Quer
         return fail_null(error, ERROR_NOT_FOUND, "`%s` is not the name of a Salesforce object", name);
     g_autoptr(json_t) values = json_pack("{ss}", "object", name);
     Scope scope = {.outer = &source->scope, .values = values};
-    g_autoptr(Reply) reply =
-        http_call(source, &(Call){.request = &DESCRIPTION, .scope = &scope, .may_be_missing = TRUE}, error);
+    g_autoptr(Reply) reply = http_call(
+        source, &(HttpCall){.request = &DESCRIPTION, .scope = &scope, .may_be_missing = TRUE}, error);
     if (!reply)
         return NULL;
     if (reply->missing)

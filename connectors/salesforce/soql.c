@@ -116,11 +116,11 @@ static Reply *ask(const Scan *scan, const Slice **result, GError **error)
     g_autoptr(json_t) body = wide ? json_pack("{s[{ss ss ss}]}", "compositeRequest", "method", "GET", "url",
                                               link, "referenceId", "page")
                                   : NULL;
-    Call call = {.request = wide ? &COMPOSITE : &QUERY,
-                 .scope = &scan->source->scope,
-                 .link = wide ? NULL : link,
-                 .json = body,
-                 .names_record = scan->after_id != NULL};
+    HttpCall call = {.request = wide ? &COMPOSITE : &QUERY,
+                     .scope = &scan->source->scope,
+                     .link = wide ? NULL : link,
+                     .json = body,
+                     .names_record = scan->after_id != NULL};
     g_autoptr(Reply) reply = http_call(scan->source, &call, error);
     *result = reply ? slice_find(reply->root, wide ? "compositeResponse.0.body" : NULL) : NULL;
     return reply && check_inner_reply(*result, error) ? g_steal_pointer(&reply) : NULL;

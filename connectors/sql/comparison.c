@@ -12,30 +12,30 @@ static gboolean is_boundary(const SqlToken *token)
 }
 
 /* The run of tokens around `index`, inside its group, that has no boundary. */
-static SqlSpan expression_around(const SqlToken *tokens, guint index)
+static TokenRange expression_around(const SqlToken *tokens, guint index)
 {
     guint group = tokens[index].group;
-    SqlSpan span = {index, tokens[index].partner};
-    while (span.first - 1 != group && !is_boundary(&tokens[span.first - 1]))
-        span.first = tokens[span.first - 1].partner;
-    while (span.last + 1 != tokens[group].partner && !is_boundary(&tokens[span.last + 1]))
-        span.last = tokens[span.last + 1].partner;
-    return span;
+    TokenRange range = {index, tokens[index].partner};
+    while (range.first - 1 != group && !is_boundary(&tokens[range.first - 1]))
+        range.first = tokens[range.first - 1].partner;
+    while (range.last + 1 != tokens[group].partner && !is_boundary(&tokens[range.last + 1]))
+        range.last = tokens[range.last + 1].partner;
+    return range;
 }
 
-static guint find_sign(const SqlToken *tokens, SqlSpan span)
+static guint find_sign(const SqlToken *tokens, TokenRange range)
 {
-    for (guint i = tokens[span.first].partner + 1; i < span.last; i = tokens[i].partner + 1)
+    for (guint i = tokens[range.first].partner + 1; i < range.last; i = tokens[i].partner + 1)
         if (sql_token_is(&tokens[i], "< <= = >= > between"))
             return i;
     return 0;
 }
 
-static gboolean is_negated(const SqlToken *tokens, SqlSpan span)
+static gboolean is_negated(const SqlToken *tokens, TokenRange range)
 {
-    if (sql_token_is(&tokens[span.last + 1], "is"))
+    if (sql_token_is(&tokens[range.last + 1], "is"))
         return TRUE;
-    for (guint at = span.first; at; at = tokens[at].group) {
+    for (guint at = range.first; at; at = tokens[at].group) {
         const SqlToken *before = &tokens[at - 1];
         if (sql_token_is(sql_token_is(before, "exists in") ? before - 1 : before, "not"))
             return TRUE;
@@ -46,7 +46,7 @@ static gboolean is_negated(const SqlToken *tokens, SqlSpan span)
 gboolean sql_find_comparison(const SqlToken *tokens, guint index, SqlComparison *comparison)
 {
     for (guint at = index; at; at = tokens[at].group) {
-        SqlSpan whole = expression_around(tokens, at);
+        TokenRange whole = expression_around(tokens, at);
         guint sign = find_sign(tokens, whole);
         if (!sign)
             continue;
@@ -57,7 +57,7 @@ gboolean sql_find_comparison(const SqlToken *tokens, guint index, SqlComparison 
         *comparison = (SqlComparison){
             .whole = whole,
             .sign = sign,
-            .operand = on_right ? (SqlSpan){whole.first, sign - 1} : (SqlSpan){sign + 1, whole.last},
+            .operand = on_right ? (TokenRange){whole.first, sign - 1} : (TokenRange){sign + 1, whole.last},
             .above = sql_token_is(&tokens[sign], on_right ? "> >= between" : "< <="),
             .below = sql_token_is(&tokens[sign], on_right ? "< <=" : "> >="),
             .negated = is_negated(tokens, whole),

@@ -6,13 +6,13 @@
 /* Indexes of tokens, both inclusive. */
 typedef struct {
     guint first, last;
-} SqlSpan;
+} TokenRange;
 
 typedef struct {
-    SqlSpan whole;
-    guint sign;      /* <, <=, =, >=, > or BETWEEN */
-    SqlSpan operand; /* the side without the placeholder */
-    gboolean above;  /* it keeps the rows whose operand is above the placeholder */
+    TokenRange whole;
+    guint sign;         /* <, <=, =, >=, > or BETWEEN */
+    TokenRange operand; /* the side without the placeholder */
+    gboolean above;     /* it keeps the rows whose operand is above the placeholder */
     gboolean below;
     gboolean negated; /* it stands under a NOT */
 } SqlComparison;

@@ -58,10 +58,10 @@ static void pass_null_operand(const Rewrite *rewrite, const SqlComparison *compa
     add_after(&rewrite->edits[comparison->whole.last], alternative);
 }
 
-static guint count_placeholders(const Rewrite *rewrite, SqlSpan span)
+static guint count_placeholders(const Rewrite *rewrite, TokenRange range)
 {
     guint count = 0;
-    for (guint i = span.first; i <= span.last; i++)
+    for (guint i = range.first; i <= range.last; i++)
         count += sql_token_is_placeholder(&rewrite->tokens[i]);
     return count;
 }

@@ -36,7 +36,7 @@ typedef struct {
     const ReadRequest *request;
     int keyset; /* its index in the batches; -1 when the read cannot be resumed */
     Batch *held;
-} Reader;
+} KeysetRead;
 
 /* Only where values that differ as text also differ to the server, unlike 1.0 and 1.00, or 'a' and 'A'. */
 static int resumable_keyset(const ReadRequest *request)
@@ -50,14 +50,14 @@ static int resumable_keyset(const ReadRequest *request)
     return exact ? index : -1;
 }
 
-static char *keyset_value(const Reader *reader, const Batch *batch, guint row)
+static char *keyset_value(const KeysetRead *reader, const Batch *batch, guint row)
 {
     Cell cell = batch_row(batch, row)[reader->keyset];
     return cell.length < 0 ? NULL : g_strndup(batch_value(batch, cell), cell.length);
 }
 
 /* `next` is NULL at the end of the read. */
-static gboolean release_held(Reader *reader, const Batch *next, GError **error)
+static gboolean release_held(KeysetRead *reader, const Batch *next, GError **error)
 {
     Batch *batch = g_steal_pointer(&reader->held);
     if (!batch)
@@ -73,7 +73,7 @@ static gboolean release_held(Reader *reader, const Batch *next, GError **error)
 
 static gboolean hold_batch(gpointer context, Batch *batch, GError **error)
 {
-    Reader *reader = context;
+    KeysetRead *reader = context;
     if (batch->rows == 0) {
         batch_free(batch);
         return TRUE;
@@ -102,7 +102,7 @@ static void append_around(SqlStatement *statement, const char *before, const cha
     sql_statement_append(statement, test);
 }
 
-static gboolean build_select(SqlStatement *statement, const Reader *reader, Part part, GError **error)
+static gboolean build_select(SqlStatement *statement, const KeysetRead *reader, Part part, GError **error)
 {
     const ReadRequest *request = reader->request;
     const Query *query = request->query;
@@ -131,7 +131,7 @@ static gboolean build_select(SqlStatement *statement, const Reader *reader, Part
     return TRUE;
 }
 
-static gboolean read_part(Reader *reader, Part part, GError **error)
+static gboolean read_part(KeysetRead *reader, Part part, GError **error)
 {
     g_autoptr(SqlStatement) statement = sql_statement_new(reader->runner->dialect);
     BatchSink sink = reader->keyset < 0 ? reader->request->sink : (BatchSink){hold_batch, reader};
@@ -155,7 +155,7 @@ gboolean sql_query_read_selecting(const SqlRunner *runner, const char *select_li
         return fail_as(error, ERROR_INVALID,
                        "the query gives no column \"%s\"; select it, or change pagination.keyset_column",
                        query->keyset_column);
-    Reader reader = {runner, select_list, request, resumable_keyset(request), NULL};
+    KeysetRead reader = {runner, select_list, request, resumable_keyset(request), NULL};
     const char *after = resume_after(request);
     /* NULLs stay where the server's indexes keep them. Where that is last, a resumed read has yet to see
      * them.

@@ -49,15 +49,15 @@ static inline void put_binary_cell(Output *out, const void *value, gint32 length
 }
 
 /* NULL when the row has no absent cell. */
-static char *absent_marks(const Batch *batch, guint row)
+static char *absent_flags(const Batch *batch, guint row)
 {
     if (!batch_row_is_partial(batch, row))
         return NULL;
-    char *marks = g_strnfill(schema_width(batch->schema), '.');
-    for (guint i = 0; marks[i]; i++)
+    char *flags = g_strnfill(schema_width(batch->schema), '.');
+    for (guint i = 0; flags[i]; i++)
         if (batch_row(batch, row)[i].length == CELL_ABSENT)
-            marks[i] = 'x';
-    return marks;
+            flags[i] = 'x';
+    return flags;
 }
 
 static void put_binary_row(Output *out, const RowSet *set, guint row)
@@ -71,12 +71,12 @@ static void put_binary_row(Output *out, const RowSet *set, guint row)
     if (!set->with_versions)
         return;
     const RowVersion *version = batch_version(set->batch, row);
-    g_autofree char *marks = absent_marks(set->batch, row);
+    g_autofree char *flags = absent_flags(set->batch, row);
     put_binary_cell(out, &(gint64){GINT64_TO_BE(version->earliest)}, 8);
     put_binary_cell(out, &(gint64){GINT64_TO_BE(version->latest)}, 8);
     put_binary_cell(out, &(char){version->deleted != 0}, 1);
     put_binary_cell(out, &(char){version->doubted != 0}, 1);
-    put_binary_cell(out, marks, marks ? (gint32)width : -1);
+    put_binary_cell(out, flags, flags ? (gint32)width : -1);
 }
 
 /* Whether any of eight bytes is a backslash or below a space. */
@@ -129,10 +129,10 @@ static void put_text_row(Output *out, const RowSet *set, guint row)
     }
     if (set->with_versions) {
         const RowVersion *version = batch_version(batch, row);
-        g_autofree char *marks = absent_marks(batch, row);
+        g_autofree char *flags = absent_flags(batch, row);
         g_autofree char *tail =
             g_strjoin("\t", "", PG_INT(version->earliest), PG_INT(version->latest), PG_BOOL(version->deleted),
-                      PG_BOOL(version->doubted), marks ? marks : "\\N", NULL);
+                      PG_BOOL(version->doubted), flags ? flags : "\\N", NULL);
         put(out, tail, strlen(tail));
     }
     put(out, "\n", 1);

@@ -3,33 +3,33 @@
 
 typedef struct {
     const char *at, *end;
-} Scan;
+} Unread;
 
-static gboolean skip(Scan *scan, char mark)
+static gboolean skip(Unread *unread, char character)
 {
-    gboolean found = scan->at < scan->end && *scan->at == mark;
-    scan->at += found;
+    gboolean found = unread->at < unread->end && *unread->at == character;
+    unread->at += found;
     return found;
 }
 
-static gboolean at_digit(const Scan *scan)
+static gboolean at_digit(const Unread *unread)
 {
-    return scan->at < scan->end && g_ascii_isdigit(*scan->at);
+    return unread->at < unread->end && g_ascii_isdigit(*unread->at);
 }
 
-static gboolean number(Scan *scan, int digits, int most, int *value)
+static gboolean number(Unread *unread, int digits, int most, int *value)
 {
-    for (*value = 0; digits > 0 && at_digit(scan); digits--)
-        *value = *value * 10 + *scan->at++ - '0';
+    for (*value = 0; digits > 0 && at_digit(unread); digits--)
+        *value = *value * 10 + *unread->at++ - '0';
     return digits == 0 && *value <= most;
 }
 
-static gboolean read_date(Scan *scan, gint64 *instant)
+static gboolean read_date(Unread *unread, gint64 *instant)
 {
     enum { JULIAN_1970 = 719163 };
     int year, month, day;
-    if (!number(scan, 4, 9999, &year) || !skip(scan, '-') || !number(scan, 2, 12, &month) ||
-        !skip(scan, '-') || !number(scan, 2, 31, &day) || !g_date_valid_dmy(day, month, year))
+    if (!number(unread, 4, 9999, &year) || !skip(unread, '-') || !number(unread, 2, 12, &month) ||
+        !skip(unread, '-') || !number(unread, 2, 31, &day) || !g_date_valid_dmy(day, month, year))
         return FALSE;
     GDate date = {0};
     g_date_set_dmy(&date, day, month, year);
@@ -38,42 +38,42 @@ static gboolean read_date(Scan *scan, gint64 *instant)
 }
 
 /* "03", "03:04", "0304" or "03:04:05" */
-static gboolean add_clock(Scan *scan, int sign, gint64 *instant)
+static gboolean add_clock(Unread *unread, int sign, gint64 *instant)
 {
     for (gint64 unit = G_TIME_SPAN_HOUR; unit >= G_TIME_SPAN_SECOND; unit /= 60) {
         int count;
-        if (unit < G_TIME_SPAN_HOUR && !skip(scan, ':') && !at_digit(scan))
+        if (unit < G_TIME_SPAN_HOUR && !skip(unread, ':') && !at_digit(unread))
             break;
-        if (!number(scan, 2, unit == G_TIME_SPAN_HOUR ? 23 : 59, &count))
+        if (!number(unread, 2, unit == G_TIME_SPAN_HOUR ? 23 : 59, &count))
             return FALSE;
         *instant += unit * sign * count;
     }
     return TRUE;
 }
 
-static gboolean add_fraction(Scan *scan, gint64 *instant)
+static gboolean add_fraction(Unread *unread, gint64 *instant)
 {
-    for (gint64 unit = G_USEC_PER_SEC / 10; at_digit(scan); unit /= 10, scan->at++) {
-        if (unit == 0 && *scan->at != '0')
+    for (gint64 unit = G_USEC_PER_SEC / 10; at_digit(unread); unit /= 10, unread->at++) {
+        if (unit == 0 && *unread->at != '0')
             return FALSE;
-        *instant += unit * (*scan->at - '0');
+        *instant += unit * (*unread->at - '0');
     }
     return TRUE;
 }
 
 gboolean exact_instant(const char *text, gsize length, gint64 *instant)
 {
-    Scan scan = {text, text + length};
-    if (!read_date(&scan, instant))
+    Unread unread = {text, text + length};
+    if (!read_date(&unread, instant))
         return FALSE;
-    if (!skip(&scan, 'T') && !skip(&scan, 't') && !skip(&scan, ' '))
-        return scan.at == scan.end;
-    if (!add_clock(&scan, 1, instant) || (skip(&scan, '.') && !add_fraction(&scan, instant)))
+    if (!skip(&unread, 'T') && !skip(&unread, 't') && !skip(&unread, ' '))
+        return unread.at == unread.end;
+    if (!add_clock(&unread, 1, instant) || (skip(&unread, '.') && !add_fraction(&unread, instant)))
         return FALSE;
-    int sign = skip(&scan, '+') ? -1 : skip(&scan, '-');
-    if (!sign && !skip(&scan, 'Z'))
-        skip(&scan, 'z');
-    return (!sign || add_clock(&scan, sign, instant)) && scan.at == scan.end;
+    int sign = skip(&unread, '+') ? -1 : skip(&unread, '-');
+    if (!sign && !skip(&unread, 'Z'))
+        skip(&unread, 'z');
+    return (!sign || add_clock(&unread, sign, instant)) && unread.at == unread.end;
 }
 
 gsize exact_decimal_length(const char *text, gsize length)

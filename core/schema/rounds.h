@@ -7,7 +7,7 @@
  * key's versions come oldest first.
  *
  * With `collapse`, a row that a later whole row of its key supersedes is left out. If their order is not
- * certain and they differ, the later one is marked `doubted`. */
+ * certain and they differ, the later one gets `doubted`. */
 GPtrArray *batch_rounds(Batch *batch, GStrv key, gboolean collapse);
 /* Every row as it came, in one list. */
 GPtrArray *batch_one_round(const Batch *batch);

@@ -11,9 +11,9 @@ typedef struct {
     const Field *table;
     json_t *values;
     const char *item; /* what goes before a path to make its key: "" or "entities.layouts[x]." */
-} Scope;
+} OpenMap;
 
-static void read_map(const Scope *scope, const Node *map, const char *prefix);
+static void read_map(const OpenMap *scope, const Node *map, const char *prefix);
 
 gboolean key_matches(const char *typed, const char *name, gsize name_length)
 {
@@ -65,7 +65,7 @@ static char *hint_for_key(const Field *table, const char *prefix, const char *ke
     return suggestion_text(&nearby, "; remove it, or start it with `x-` to keep it as a note");
 }
 
-static json_t *read_item(const Scope *scope, const Field *list, const Node *node)
+static json_t *read_item(const OpenMap *scope, const Field *list, const Node *node)
 {
     const char *naming = list->items[0].path;
     if (node->kind != NODE_MAP) {
@@ -85,7 +85,7 @@ static json_t *read_item(const Scope *scope, const Field *list, const Node *node
     }
     flow_file_place(scope->file, key, node->start);
     g_autoptr(json_t) values = json_object();
-    read_map(&(Scope){scope->file, list->items, values, prefix}, node, "");
+    read_map(&(OpenMap){scope->file, list->items, values, prefix}, node, "");
     for (const Field *field = list->items; field->path; field++)
         if (field->required && !json_object_get(values, field->path))
             flow_file_problem(scope->file, node->start, "this item of `%s` needs `%s`", list->path,
@@ -93,7 +93,7 @@ static json_t *read_item(const Scope *scope, const Field *list, const Node *node
     return json_object_get(values, naming) ? g_steal_pointer(&values) : NULL;
 }
 
-static json_t *read_items(const Scope *scope, const Field *field, const Node *node)
+static json_t *read_items(const OpenMap *scope, const Field *field, const Node *node)
 {
     if (node->kind != NODE_LIST) {
         flow_file_problem(scope->file, node->start, "`%s` is a list; start each item with `- %s:`",
@@ -106,7 +106,7 @@ static json_t *read_items(const Scope *scope, const Field *field, const Node *no
     return json_array_size(items) ? g_steal_pointer(&items) : NULL;
 }
 
-static void read_field(const Scope *scope, const Field *field, const Node *node)
+static void read_field(const OpenMap *scope, const Field *field, const Node *node)
 {
     if (node->kind == NODE_NULL)
         return;
@@ -116,7 +116,7 @@ static void read_field(const Scope *scope, const Field *field, const Node *node)
         json_object_set_new(scope->values, field->path, value);
 }
 
-static void read_group(const Scope *scope, const char *group, const Field *first, const Node *node)
+static void read_group(const OpenMap *scope, const char *group, const Field *first, const Node *node)
 {
     if (node->kind == NODE_MAP) {
         g_autofree char *prefix = g_strconcat(group, ".", NULL);
@@ -133,7 +133,7 @@ static void read_group(const Scope *scope, const char *group, const Field *first
     }
 }
 
-static void read_map(const Scope *scope, const Node *map, const char *prefix)
+static void read_map(const OpenMap *scope, const Node *map, const char *prefix)
 {
     g_autoptr(json_t) seen = json_object();
     FOR_EACH(Node, key, map->keys) {
@@ -169,6 +169,6 @@ static void read_map(const Scope *scope, const Node *map, const char *prefix)
 json_t *flow_parse(FlowFile *file, const Node *root)
 {
     json_t *values = json_object();
-    read_map(&(Scope){file, FLOW_FIELDS, values, ""}, root, "");
+    read_map(&(OpenMap){file, FLOW_FIELDS, values, ""}, root, "");
     return values;
 }

@@ -1,4 +1,4 @@
-/* The rules that span several keys of one file. */
+/* The rules that involve several keys of one file. */
 #pragma once
 
 #include "planner/flow/file.h"

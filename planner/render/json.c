@@ -32,9 +32,10 @@ static json_t *effect_json(const Step *step, const Effect *effect)
 static json_t *dropped_entities(const Step *step)
 {
     json_t *names = json_array();
-    FOR_EACH(const Leg, leg, step->before->legs)
-        if (!route_find(step->after, leg->name) && (step->after->selection || step->after->catalog))
-            json_array_append_new(names, json_from_text(leg->name));
+    FOR_EACH(const Mapping, mapping, step->before->mappings)
+        if (!resolved_flow_mapping(step->after, mapping->name) &&
+            (step->after->selection || step->after->catalog))
+            json_array_append_new(names, json_from_text(mapping->name));
     return names;
 }
 

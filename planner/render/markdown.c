@@ -12,7 +12,7 @@ typedef struct {
     GString *out;
     gsize limit;
     gint64 now;
-} Page;
+} MarkdownPage;
 
 static void append_prose(GString *out, const char *text)
 {
@@ -65,12 +65,12 @@ static void append_effect(GString *out, const char *start, const char *slug, con
     g_string_append_c(out, '\n');
 }
 
-/* Takes back what was written since `mark` if the page has run over. */
-static gboolean fits(const Page *page, gsize mark)
+/* Takes back what was written since `length_before` if the page has run over. */
+static gboolean fits(const MarkdownPage *page, gsize length_before)
 {
     if (page->out->len <= page->limit)
         return TRUE;
-    g_string_truncate(page->out, mark);
+    g_string_truncate(page->out, length_before);
     return FALSE;
 }
 
@@ -91,7 +91,7 @@ static void append_briefly(GString *out, const json_t *effect, const json_t *pre
     }
 }
 
-static void render_destructive(const Page *page, const json_t *plan)
+static void render_destructive(const MarkdownPage *page, const json_t *plan)
 {
     g_autoptr(json_t) effects = json_array();
     FOR_EACH_JSON(effect, json_object_get(plan, "effects"))
@@ -105,13 +105,13 @@ static void render_destructive(const Page *page, const json_t *plan)
         g_string_truncate(page->out, start);
         left = json_array_size(effects);
         for (gsize i = 0; left > 0; i++, left--) {
-            gsize mark = page->out->len;
+            gsize length_before = page->out->len;
             const json_t *effect = json_array_get(effects, i);
             if (brevity == 0)
                 append_effect(page->out, "- ", json_text(effect, "slug"), effect);
             else
                 append_briefly(page->out, effect, json_array_get(effects, i - 1), brevity);
-            if (!fits(page, mark))
+            if (!fits(page, length_before))
                 break;
         }
         g_string_append(page->out, brevity ? "\n" : "");
@@ -120,7 +120,7 @@ static void render_destructive(const Page *page, const json_t *plan)
         g_string_append_printf(page->out, "\n…and %zu more destructive effects.\n", left);
 }
 
-static void render_guard(const Page *page, const json_t *guard)
+static void render_guard(const MarkdownPage *page, const json_t *guard)
 {
     if (!json_text(guard, "id"))
         return;
@@ -131,12 +131,12 @@ static void render_guard(const Page *page, const json_t *guard)
     g_string_append(page->out, ". A held flow keeps running as it is until someone runs `weir approve`.\n");
 }
 
-static void render_problems(const Page *page, const json_t *problems)
+static void render_problems(const MarkdownPage *page, const json_t *problems)
 {
     if (json_array_size(problems))
         g_string_append_printf(page->out, "\n#### ❌ Problems (%zu)\n\n", json_array_size(problems));
     FOR_EACH_JSON(problem, problems) {
-        gsize mark = page->out->len;
+        gsize length_before = page->out->len;
         g_autofree char *place =
             g_strdup_printf("%s:%d", json_text(problem, "path"), (int)json_int(problem, "line"));
         g_string_append(page->out, "- ");
@@ -144,7 +144,7 @@ static void render_problems(const Page *page, const json_t *problems)
         g_string_append(page->out, ": ");
         append_text(page->out, json_text(problem, "reason"));
         g_string_append_c(page->out, '\n');
-        if (!fits(page, mark)) {
+        if (!fits(page, length_before)) {
             g_string_append_printf(page->out, "- …and %zu more.\n",
                                    json_array_size(problems) - problem_index);
             break;
@@ -152,7 +152,7 @@ static void render_problems(const Page *page, const json_t *problems)
     }
 }
 
-static void render_next_run(const Page *page, const char *name, const json_t *trigger)
+static void render_next_run(const MarkdownPage *page, const char *name, const json_t *trigger)
 {
     if (!json_text(trigger, "cron"))
         return;
@@ -162,7 +162,7 @@ static void render_next_run(const Page *page, const char *name, const json_t *tr
     g_string_append_printf(page->out, "- Next %s: %s\n", name, text);
 }
 
-static void render_section(const Page *page, const json_t *section, const json_t *triggers)
+static void render_section(const MarkdownPage *page, const json_t *section, const json_t *triggers)
 {
     const char *verb = json_text(section, "verb");
     g_string_append_printf(page->out, "\n**%c%s** ", g_ascii_toupper(*verb), verb + 1);
@@ -186,7 +186,7 @@ static void render_section(const Page *page, const json_t *section, const json_t
     render_next_run(page, "resync", json_object_get(triggers, "resync"));
 }
 
-static void render_connector(const Page *page, const json_t *connector)
+static void render_connector(const MarkdownPage *page, const json_t *connector)
 {
     const char *action = json_text(connector, "action");
     g_string_append_printf(page->out, "\n**%c%s** ", g_ascii_toupper(*action), action + 1);
@@ -204,14 +204,14 @@ static void render_connector(const Page *page, const json_t *connector)
     }
 }
 
-static void render_connectors(const Page *page, const json_t *connectors)
+static void render_connectors(const MarkdownPage *page, const json_t *connectors)
 {
     if (json_array_size(connectors))
         g_string_append(page->out, "\n#### Connectors\n");
     FOR_EACH_JSON(connector, connectors) {
-        gsize mark = page->out->len;
+        gsize length_before = page->out->len;
         render_connector(page, connector);
-        if (!fits(page, mark)) {
+        if (!fits(page, length_before)) {
             g_string_append_printf(page->out, "\n…and %zu more connectors.\n",
                                    json_array_size(connectors) - connector_index);
             break;
@@ -219,7 +219,7 @@ static void render_connectors(const Page *page, const json_t *connectors)
     }
 }
 
-static void render_sections(const Page *page, const json_t *plan)
+static void render_sections(const MarkdownPage *page, const json_t *plan)
 {
     g_autoptr(json_t) sections = plan_sections(plan);
     gsize left = json_object_size(sections);
@@ -228,9 +228,9 @@ static void render_sections(const Page *page, const json_t *plan)
     const char *slug;
     json_t *section;
     json_object_foreach(sections, slug, section) {
-        gsize mark = page->out->len;
+        gsize length_before = page->out->len;
         render_section(page, section, json_object_get(json_object_get(plan, "triggers"), slug));
-        if (!fits(page, mark))
+        if (!fits(page, length_before))
             break;
         left--;
     }
@@ -238,7 +238,7 @@ static void render_sections(const Page *page, const json_t *plan)
         g_string_append_printf(page->out, "\n…and %zu more flows. `weir plan` lists them all.\n", left);
 }
 
-static void render_before(const Page *page, const json_t *before)
+static void render_before(const MarkdownPage *page, const json_t *before)
 {
     if (!plan_has_changes(before) && !plan_count(before, "problems"))
         return;
@@ -248,23 +248,24 @@ static void render_before(const Page *page, const json_t *before)
     const char *slug;
     json_t *section;
     json_object_foreach(sections, slug, section) {
-        gsize mark = page->out->len;
+        gsize length_before = page->out->len;
         g_string_append_printf(page->out, "- %s `%s`%s\n", json_text(section, "verb"), slug,
                                json_text(section, "held") ? " (held)" : "");
-        fits(page, mark);
+        fits(page, length_before);
     }
     FOR_EACH_JSON(problem, json_object_get(before, "problems")) {
-        gsize mark = page->out->len;
+        gsize length_before = page->out->len;
         g_string_append(page->out, "- problem in ");
         append_code(page->out, json_text(problem, "path"));
         g_string_append_c(page->out, '\n');
-        fits(page, mark);
+        fits(page, length_before);
     }
 }
 
 char *plan_render_markdown(const json_t *plan, const MarkdownOptions *options)
 {
-    Page page = {g_string_new(NULL), options->limit ? options->limit - RESERVE : G_MAXSIZE, options->now};
+    MarkdownPage page = {g_string_new(NULL), options->limit ? options->limit - RESERVE : G_MAXSIZE,
+                         options->now};
     g_autofree char *summary = plan_summary(plan);
     g_string_append_printf(page.out, "### Weir plan: %s\n", summary);
     render_destructive(&page, plan);

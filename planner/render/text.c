@@ -10,10 +10,10 @@
 typedef struct {
     GString *out;
     gboolean colour;
-} Page;
+} TextPage;
 
 /* `style` may be NULL. */
-G_GNUC_PRINTF(3, 4) static void line(const Page *page, const char *style, const char *format, ...)
+G_GNUC_PRINTF(3, 4) static void line(const TextPage *page, const char *style, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -26,7 +26,7 @@ G_GNUC_PRINTF(3, 4) static void line(const Page *page, const char *style, const 
         g_string_append_printf(page->out, "%s\n", safe);
 }
 
-static void render_effect(const Page *page, const json_t *effect)
+static void render_effect(const TextPage *page, const json_t *effect)
 {
     g_autoptr(GString) subject = g_string_new(json_text(effect, "entity"));
     g_autofree char *rows = plan_rows_text(effect);
@@ -44,7 +44,7 @@ static void render_effect(const Page *page, const json_t *effect)
          json_text(effect, "summary"));
 }
 
-static void render_section(const Page *page, const json_t *section)
+static void render_section(const TextPage *page, const json_t *section)
 {
     const char *verb = json_text(section, "verb"), *held = json_text(section, "held");
     const char *sign = *verb == 'c' ? "+" : *verb == 'r' ? "~" : "-";
@@ -62,7 +62,7 @@ static void render_section(const Page *page, const json_t *section)
         render_effect(page, effect);
 }
 
-static void render_connector(const Page *page, const json_t *connector)
+static void render_connector(const TextPage *page, const json_t *connector)
 {
     const char *action = json_text(connector, "action");
     line(page,
@@ -82,13 +82,13 @@ static void render_connector(const Page *page, const json_t *connector)
 void problems_render_text(GString *out, const json_t *problems, gboolean colour)
 {
     FOR_EACH_JSON(problem, problems)
-        line(&(Page){out, colour}, RED, "%s:%d:%d: %s", json_text(problem, "path"),
+        line(&(TextPage){out, colour}, RED, "%s:%d:%d: %s", json_text(problem, "path"),
              (int)json_int(problem, "line"), (int)json_int(problem, "column"), json_text(problem, "reason"));
 }
 
 char *plan_render_text(const json_t *plan, gboolean colour)
 {
-    Page page = {g_string_new(NULL), colour};
+    TextPage page = {g_string_new(NULL), colour};
     g_autoptr(json_t) sections = plan_sections(plan);
     const char *slug;
     json_t *section;

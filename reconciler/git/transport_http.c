@@ -11,7 +11,7 @@ typedef struct {
     Conversation *conversation;
     HttpClient *client;
     char *url; /* the repository's, after any redirect */
-} Subtransport;
+} HttpSubtransport;
 
 /* One request: libgit2 writes all of it, then reads the reply. */
 typedef struct {
@@ -20,9 +20,9 @@ typedef struct {
     GString *body; /* NULL when asking for the list of refs */
     HttpReply *reply;
     gsize consumed;
-} Exchange;
+} GitRequest;
 
-static HttpReply *send_request(const Subtransport *transport, const Exchange *exchange, GError **error)
+static HttpReply *send_request(const HttpSubtransport *transport, const GitRequest *exchange, GError **error)
 {
     const Conversation *conversation = transport->conversation;
     g_autofree char *url =
@@ -46,7 +46,7 @@ static HttpReply *send_request(const Subtransport *transport, const Exchange *ex
 }
 
 /* Only within the origin, so that the token goes nowhere else. */
-static gboolean follow_redirect(Subtransport *transport, const HttpReply *reply)
+static gboolean follow_redirect(HttpSubtransport *transport, const HttpReply *reply)
 {
     const char *location = http_header(reply, "location");
     g_autofree char *target =
@@ -63,13 +63,13 @@ static gboolean follow_redirect(Subtransport *transport, const HttpReply *reply)
     return TRUE;
 }
 
-static gboolean check_reply(const Exchange *exchange, GError **error)
+static gboolean check_reply(const GitRequest *exchange, GError **error)
 {
     long status = exchange->reply->status;
     const char *type = http_header(exchange->reply, "content-type");
     if (status == 401 || status == 403)
         return fail_as(error, ERROR_DENIED, "the server answered %ld; %s may %s it", status,
-                       ((const Subtransport *)exchange->base.subtransport)->conversation->remedy,
+                       ((const HttpSubtransport *)exchange->base.subtransport)->conversation->remedy,
                        g_str_equal(exchange->service, "git-upload-pack") ? "read" : "write to");
     if (status != 200)
         return fail_as(error, ERROR_TRANSIENT, "the server answered %ld%s", status,
@@ -79,9 +79,9 @@ static gboolean check_reply(const Exchange *exchange, GError **error)
                    "the server's answer is not git's; check the repository's address");
 }
 
-static gboolean exchange_send(Exchange *exchange, GError **error)
+static gboolean exchange_send(GitRequest *exchange, GError **error)
 {
-    Subtransport *transport = (Subtransport *)exchange->base.subtransport;
+    HttpSubtransport *transport = (HttpSubtransport *)exchange->base.subtransport;
     exchange->reply = send_request(transport, exchange, error);
     if (exchange->reply && !exchange->body && follow_redirect(transport, exchange->reply)) {
         http_reply_free(exchange->reply);
@@ -92,8 +92,8 @@ static gboolean exchange_send(Exchange *exchange, GError **error)
 
 static int exchange_read(git_smart_subtransport_stream *stream, char *buffer, size_t size, size_t *count)
 {
-    Exchange *exchange = (Exchange *)stream;
-    Conversation *conversation = ((Subtransport *)stream->subtransport)->conversation;
+    GitRequest *exchange = (GitRequest *)stream;
+    Conversation *conversation = ((HttpSubtransport *)stream->subtransport)->conversation;
     if (conversation->error || (!exchange->reply && !exchange_send(exchange, &conversation->error)))
         return -1;
     *count = MIN(size, exchange->reply->body->len - exchange->consumed);
@@ -104,7 +104,7 @@ static int exchange_read(git_smart_subtransport_stream *stream, char *buffer, si
 
 static int exchange_write(git_smart_subtransport_stream *stream, const char *buffer, size_t length)
 {
-    Exchange *exchange = (Exchange *)stream;
+    GitRequest *exchange = (GitRequest *)stream;
     if (exchange->body)
         g_string_append_len(exchange->body, buffer, (gssize)length);
     return 0;
@@ -112,7 +112,7 @@ static int exchange_write(git_smart_subtransport_stream *stream, const char *buf
 
 static void exchange_free(git_smart_subtransport_stream *stream)
 {
-    Exchange *exchange = (Exchange *)stream;
+    GitRequest *exchange = (GitRequest *)stream;
     if (exchange->body)
         g_string_free(exchange->body, TRUE);
     g_clear_pointer(&exchange->reply, http_reply_free);
@@ -122,7 +122,7 @@ static void exchange_free(git_smart_subtransport_stream *stream)
 static int begin_exchange(git_smart_subtransport_stream **out, git_smart_subtransport *transport,
                           G_GNUC_UNUSED const char *url, git_smart_service_t action)
 {
-    Exchange *exchange = g_new0(Exchange, 1);
+    GitRequest *exchange = g_new0(GitRequest, 1);
     exchange->base = (git_smart_subtransport_stream){transport, exchange_read, exchange_write, exchange_free};
     exchange->service = action <= GIT_SERVICE_UPLOADPACK ? "git-upload-pack" : "git-receive-pack";
     if (action == GIT_SERVICE_UPLOADPACK || action == GIT_SERVICE_RECEIVEPACK)
@@ -138,7 +138,7 @@ static int close_subtransport(G_GNUC_UNUSED git_smart_subtransport *transport)
 
 static void free_subtransport(git_smart_subtransport *base)
 {
-    Subtransport *transport = (Subtransport *)base;
+    HttpSubtransport *transport = (HttpSubtransport *)base;
     http_client_free(transport->client);
     g_free(transport->url);
     g_free(transport);
@@ -147,8 +147,8 @@ static void free_subtransport(git_smart_subtransport *base)
 static int new_subtransport(git_smart_subtransport **out, G_GNUC_UNUSED git_transport *owner, void *context)
 {
     Conversation *conversation = context;
-    Subtransport *transport = g_new0(Subtransport, 1);
-    *transport = (Subtransport){
+    HttpSubtransport *transport = g_new0(HttpSubtransport, 1);
+    *transport = (HttpSubtransport){
         {begin_exchange, close_subtransport, free_subtransport},
         conversation,
         http_client_new(conversation->host),

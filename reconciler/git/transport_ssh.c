@@ -19,11 +19,11 @@ typedef struct {
     git_smart_subtransport base;
     Conversation *conversation;
     Tunnel *tunnel;
-} Subtransport;
+} SshSubtransport;
 
 static Conversation *conversation_of(const git_smart_subtransport_stream *stream)
 {
-    return ((Subtransport *)stream->subtransport)->conversation;
+    return ((SshSubtransport *)stream->subtransport)->conversation;
 }
 
 static int fail_closed(const Tunnel *tunnel)
@@ -73,7 +73,7 @@ static int tunnel_write(git_smart_subtransport_stream *stream, const char *buffe
 static void tunnel_free(git_smart_subtransport_stream *stream)
 {
     Tunnel *tunnel = (Tunnel *)stream;
-    ((Subtransport *)stream->subtransport)->tunnel = NULL;
+    ((SshSubtransport *)stream->subtransport)->tunnel = NULL;
     close(tunnel->input);
     host_wait_fd(NULL, tunnel->output, POLLIN, 1, NULL);
     close(tunnel->output);
@@ -117,7 +117,7 @@ static GStrv ssh_environment(void)
 static int open_tunnel(git_smart_subtransport_stream **out, git_smart_subtransport *base,
                        G_GNUC_UNUSED const char *url, git_smart_service_t action)
 {
-    Subtransport *transport = (Subtransport *)base;
+    SshSubtransport *transport = (SshSubtransport *)base;
     if (!transport->tunnel) {
         g_auto(GStrv) argv =
             ssh_command(transport->conversation,
@@ -149,8 +149,8 @@ static void free_subtransport(git_smart_subtransport *transport)
 static int new_subtransport(git_smart_subtransport **out, G_GNUC_UNUSED git_transport *owner,
                             void *conversation)
 {
-    Subtransport *transport = g_new0(Subtransport, 1);
-    *transport = (Subtransport){{open_tunnel, close_subtransport, free_subtransport}, conversation, NULL};
+    SshSubtransport *transport = g_new0(SshSubtransport, 1);
+    *transport = (SshSubtransport){{open_tunnel, close_subtransport, free_subtransport}, conversation, NULL};
     *out = &transport->base;
     return 0;
 }

@@ -6,13 +6,13 @@
 gboolean follower_load_log(Follower *follower, GError **error)
 {
     const Stream *stream = follower->live->stream;
-    return following_load_log(follower->links->store, follower->job, stream, &follower->mark, error) &&
+    return following_load_log(follower->links->store, follower->job, stream, &follower->log_state, error) &&
            job_ask(follower->links->store, stream->id, "measure-log", error);
 }
 
 gboolean follower_save_table(Follower *follower, Followed *table, json_t *followed, GError **error)
 {
-    json_object_set_new(followed, "origin", json_integer(follower->mark.origin));
+    json_object_set_new(followed, "origin", json_integer(follower->log_state.version_base));
     if (!table->rebuilds)
         json_object_set_new(followed, "key", json_from_strv(STRV(table->mode.key)));
     gboolean same = json_equal(followed, table->followed);
@@ -50,7 +50,7 @@ gboolean follower_save_health(Follower *follower, GError **error)
 {
     g_autofree char *problems = problems_text(follower);
     follower->job->failures = 0;
-    return following_save_health(follower->links->store, follower->job, follower->mark.name,
+    return following_save_health(follower->links->store, follower->job, follower->log_state.name,
                                  follower->live->stream->blob, problems, error);
 }
 
@@ -65,8 +65,8 @@ gboolean follower_save_progress(Follower *follower, gint64 position, GError **er
         table->events = 0;
         table->tally = (Tally){0};
     }
-    follower->mark.position = position;
-    return following_save_progress(follower->links->store, follower->job, &follower->mark, all, error);
+    follower->log_state.position = position;
+    return following_save_progress(follower->links->store, follower->job, &follower->log_state, all, error);
 }
 
 gboolean follower_review(Follower *follower, GError **error)

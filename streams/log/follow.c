@@ -14,7 +14,7 @@ enum {
 /* When each thing is next due, by the monotonic clock. */
 typedef struct {
     gint64 progress, review, survey;
-} Rota;
+} DueTimes;
 
 static gboolean is_due(gint64 *when, gint64 period)
 {
@@ -31,7 +31,7 @@ static gboolean names_lost_partition(const Followed *table, const TableChanges *
     const char *id;
     json_t *named;
     json_object_foreach(changes->partitions, id, named)
-        if (!json_object_get(json_object_get(table->log.shape, "files"), id))
+        if (!json_object_get(json_object_get(table->log.structure, "files"), id))
             return TRUE;
     return FALSE;
 }
@@ -50,7 +50,7 @@ static gboolean write_table(Follower *follower, Followed *table, TableChanges *c
 }
 
 /* The survey comes after the wait, so that it sees every alteration that these changes were made under. */
-static gboolean write_all(Follower *follower, Changes *changes, GError **error)
+static gboolean write_all(Follower *follower, LogChanges *changes, GError **error)
 {
     Source *source = follower_source(follower, error);
     if (!source || !follower->driver->await_visible(source, changes, error) ||
@@ -62,62 +62,62 @@ static gboolean write_all(Follower *follower, Changes *changes, GError **error)
     return TRUE;
 }
 
-static gboolean keep_house(Follower *follower, Rota *rota, GError **error)
+static gboolean keep_house(Follower *follower, DueTimes *due, GError **error)
 {
-    if (is_due(&rota->survey, SURVEY_EVERY) &&
+    if (is_due(&due->survey, SURVEY_EVERY) &&
         !(tables_refresh(follower, SURVEY_EVERY / 2, error) &&
           (follower->outdated || tables_survey(follower, TRUE, error)) &&
           follower_save_health(follower, error)))
         return FALSE;
-    return !is_due(&rota->review, REVIEW_EVERY) || follower_review(follower, error);
+    return !is_due(&due->review, REVIEW_EVERY) || follower_review(follower, error);
 }
 
-static gboolean take_step(Follower *follower, Receiver *receiver, Rota *rota, GError **error)
+static gboolean take_step(Follower *follower, Receiver *receiver, DueTimes *due, GError **error)
 {
-    g_autoptr(Changes) changes = receiver_next(receiver, error);
+    g_autoptr(LogChanges) changes = receiver_next(receiver, error);
     if (!changes || !write_all(follower, changes, error))
         return FALSE;
     if (follower->outdated)
         return TRUE;
     if (changes->transactions->len > 0 ||
-        (changes->position > follower->mark.position && is_due(&rota->progress, IDLE_PROGRESS_EVERY))) {
+        (changes->position > follower->log_state.position && is_due(&due->progress, IDLE_PROGRESS_EVERY))) {
         if (!follower_save_progress(follower, changes->position, error))
             return FALSE;
         receiver_acknowledge(receiver, changes->position);
     }
-    return keep_house(follower, rota, error);
+    return keep_house(follower, due, error);
 }
 
 static gboolean follow_started(Follower *follower, Log *log, GError **error)
 {
-    g_autoptr(Receiver) receiver = receiver_start(follower->driver, log, follower->mark.position);
-    Rota rota = {.survey = g_get_monotonic_time() + SURVEY_EVERY};
+    g_autoptr(Receiver) receiver = receiver_start(follower->driver, log, follower->log_state.position);
+    DueTimes due = {.survey = g_get_monotonic_time() + SURVEY_EVERY};
     while (!follower->outdated)
-        if (!host_check(&follower->links->source_host, error) || !take_step(follower, receiver, &rota, error))
+        if (!host_check(&follower->links->source_host, error) || !take_step(follower, receiver, &due, error))
             return FALSE;
     return TRUE;
 }
 
 /* A teardown that ran while the slot was being made could not drop it. */
-static gboolean keep_mark(Follower *follower, const char *loss, GError **error)
+static gboolean save_log_state(Follower *follower, const char *loss, GError **error)
 {
     if (loss)
         g_warning("%s: %s; its tables are read again", follower->links->slug, loss);
-    if (following_save_log(follower->links->store, follower->job, &follower->mark, loss, error))
+    if (following_save_log(follower->links->store, follower->job, &follower->log_state, loss, error))
         return TRUE;
-    if (!log_is_stored(follower->links->store, follower->mark.name))
-        follower->driver->drop(follower->links->source, follower->mark.name, NULL);
+    if (!log_is_stored(follower->links->store, follower->log_state.name))
+        follower->driver->drop(follower->links->source, follower->log_state.name, NULL);
     return FALSE;
 }
 
 /* The tables are described once more after the survey, so that no alteration falls between the two. */
 static gboolean follow_opened(Follower *follower, Log *log, const char *loss, GError **error)
 {
-    if (!keep_mark(follower, loss, error) || !tables_survey(follower, TRUE, error) ||
+    if (!save_log_state(follower, loss, error) || !tables_survey(follower, TRUE, error) ||
         !tables_refresh(follower, 0, error))
         return FALSE;
     return follower->outdated ||
-           (follower->driver->start(log, &follower->mark, follower->tables, error) &&
+           (follower->driver->start(log, &follower->log_state, follower->tables, error) &&
             follower_save_health(follower, error) && follow_started(follower, log, error));
 }
 
@@ -136,9 +136,9 @@ static void take_rows(Follower *follower)
 /* The next start makes a new log, past the change that this one is stuck at. */
 static gboolean abandon_log(Follower *follower, const char *loss, GError **error)
 {
-    g_clear_pointer(&follower->mark.server, g_free);
+    g_clear_pointer(&follower->log_state.server, g_free);
     follower->outdated = TRUE;
-    return keep_mark(follower, loss, error);
+    return save_log_state(follower, loss, error);
 }
 
 static gboolean follow(Follower *follower, GError **error)
@@ -147,10 +147,10 @@ static gboolean follow(Follower *follower, GError **error)
     if (!source || !follower_load_log(follower, error))
         return FALSE;
     follower->driver = source->connector->log;
-    follower->tables = tables_of(follower, follower->live->route);
+    follower->tables = tables_of(follower, follower->live->resolved);
     take_rows(follower);
     const char *loss;
-    Log *log = follower->driver->open(source, &follower->mark, &loss, error);
+    Log *log = follower->driver->open(source, &follower->log_state, &loss, error);
     if (!log)
         return FALSE;
     g_autoptr(GError) failure = NULL;
@@ -173,7 +173,7 @@ static gboolean load(Follower *follower, GError **error)
     g_autoptr(LiveStream) refreshed = stream_refresh(links, id, 0, error);
     follower->fingerprint = refreshed ? stream_fingerprint(links->store, id, error) : NULL;
     follower->live = follower->fingerprint ? stream_load(links->store, id, NULL, error) : NULL;
-    follower->mark.name = follower->live ? log_name(follower->live) : NULL;
+    follower->log_state.name = follower->live ? log_name(follower->live) : NULL;
     links_close(links);
     links->pinned = TRUE;
     return follower->live != NULL;
@@ -186,8 +186,8 @@ static void follower_clear(Follower *follower)
     g_clear_pointer(&follower->tables, g_ptr_array_unref);
     g_clear_pointer(&follower->live, live_stream_free);
     json_decref(follower->unfit);
-    g_free(follower->mark.name);
-    g_free(follower->mark.server);
+    g_free(follower->log_state.name);
+    g_free(follower->log_state.server);
     g_free(follower->fingerprint);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Follower, follower_clear)
@@ -198,7 +198,7 @@ static gboolean was_dropped(const Follower *follower)
     g_autoptr(GError) error = NULL;
     g_autoptr(LiveStream) live = stream_load(follower->links->store, follower->job->stream_id, "", &error);
     g_autofree char *wanted = live ? log_name(live) : NULL;
-    return live ? follower->mark.name && g_strcmp0(wanted, follower->mark.name) != 0
+    return live ? follower->log_state.name && g_strcmp0(wanted, follower->log_state.name) != 0
                 : error_is(error, ERROR_NOT_FOUND);
 }
 
@@ -206,7 +206,7 @@ gboolean run_follow(Links *links, Job *job, GError **error)
 {
     g_auto(Follower) follower = {.links = links, .job = job};
     g_autoptr(GError) failure = NULL;
-    if (load(&follower, &failure) && (!follower.mark.name || follow(&follower, &failure))) {
+    if (load(&follower, &failure) && (!follower.log_state.name || follow(&follower, &failure))) {
         job->unfinished = follower.outdated;
         return TRUE;
     }

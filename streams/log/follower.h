@@ -13,9 +13,11 @@ typedef struct {
     Mode mode;
     const char *name;
     gboolean rebuilds;
-    json_t *verdict;  /* the survey's */
-    json_t *followed; /* as state has it: {"origin", "key", and "shape", or "problem" and perhaps "rekeys"};
-                         NULL before it is first taken in */
+    json_t *verdict; /* the survey's */
+    /* As state has it; NULL before it is first taken in. "origin" is the log's version base, and "key" the
+     * table's. One that is followed has its structure as "shape". One that is not has a "problem", and
+     * perhaps "rekeys". */
+    json_t *followed;
     gint64 written;   /* the newest version that its table is known to hold */
     gboolean loaded;  /* a read has filled its table */
     gboolean rejects; /* it has refused some row, and may hold an older one in its place, or none */
@@ -31,7 +33,7 @@ typedef struct {
     Job *job;
     LiveStream *live;
     const LogDriver *driver;
-    LogMark mark;
+    LogState log_state;
     GPtrArray *tables;
     json_t *unfit;     /* {entity: why}, for those of the stream that should be among them and cannot */
     GQueue open;       /* the tables with a transfer, the last used first */
@@ -47,7 +49,7 @@ static inline gboolean followed_is_live(const Followed *table)
 
 /* tables.c */
 /* Replaces follower->unfit. */
-GPtrArray *tables_of(Follower *follower, const Route *route);
+GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved);
 /* Sets `outdated` if the flow now selects other tables, columns or keys, by a catalog up to `age`
  * microseconds old. */
 gboolean tables_refresh(Follower *follower, gint64 age, GError **error);

@@ -23,7 +23,7 @@ static gboolean receive_all(Handoff *handoff, gpointer context, GError **error)
             return FALSE;
         if (state == HANDOFF_WAITING)
             continue;
-        Changes *changes = receiver->driver->receive(receiver->log, GATHERING, error);
+        LogChanges *changes = receiver->driver->receive(receiver->log, GATHERING, error);
         if (!changes)
             return FALSE;
         handoff_offer(handoff, changes);
@@ -34,11 +34,11 @@ Receiver *receiver_start(const LogDriver *driver, Log *log, gint64 position)
 {
     Receiver *receiver = g_new0(Receiver, 1);
     *receiver = (Receiver){driver, log, .position = position};
-    receiver->handoff = handoff_start("receiver", receive_all, receiver, (GDestroyNotify)changes_free);
+    receiver->handoff = handoff_start("receiver", receive_all, receiver, (GDestroyNotify)log_changes_free);
     return receiver;
 }
 
-Changes *receiver_next(Receiver *receiver, GError **error)
+LogChanges *receiver_next(Receiver *receiver, GError **error)
 {
     gpointer changes;
     return handoff_take(receiver->handoff, &changes, error) ? changes : NULL;

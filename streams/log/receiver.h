@@ -12,5 +12,5 @@ void receiver_free(Receiver *receiver);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Receiver, receiver_free)
 
 /* Comes back several times a second, with no rows if need be. */
-Changes *receiver_next(Receiver *receiver, GError **error);
+LogChanges *receiver_next(Receiver *receiver, GError **error);
 void receiver_acknowledge(Receiver *receiver, gint64 position);

@@ -16,38 +16,39 @@ static void followed_free(gpointer data)
 }
 
 /* Why the log cannot keep an entity's table up to date, if nothing else does; else NULL. */
-static json_t *unfitness(const Follower *follower, const Route *route, const Leg *leg,
+static json_t *unfitness(const Follower *follower, const ResolvedFlow *resolved, const Mapping *mapping,
                          const GError *mode_failure)
 {
     if (mode_failure)
         return json_string(mode_failure->message);
-    const json_t *row = json_object_get(follower->live->entities, leg->name);
+    const json_t *row = json_object_get(follower->live->entities, mapping->name);
     gboolean was_followed = json_is_object(json_object_get(row, "followed"));
-    return was_followed && !flow_has_schedule(route->flow)
+    return was_followed && !flow_has_schedule(resolved->flow)
                ? json_string(
                      "it is no longer a table, so the log does not have it; set `live.poll`, or leave it out")
                : NULL;
 }
 
-GPtrArray *tables_of(Follower *follower, const Route *route)
+GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved)
 {
     GPtrArray *tables = g_ptr_array_new_with_free_func(followed_free);
     json_decref(follower->unfit);
     follower->unfit = json_object();
-    FOR_EACH(const Leg, leg, route->legs) {
+    FOR_EACH(const Mapping, mapping, resolved->mappings) {
         Followed *table = g_new0(Followed, 1);
         const Mode *mode = &table->mode;
         g_autoptr(GError) failure = NULL;
-        if (!leg_mode(route->flow, leg, leg->entity, &table->mode, NULL, &failure) || !mode->follows) {
-            json_t *why = leg->entity ? unfitness(follower, route, leg, failure) : NULL;
+        if (!mapping_mode(resolved->flow, mapping, mapping->entity, &table->mode, NULL, &failure) ||
+            !mode->follows) {
+            json_t *why = mapping->entity ? unfitness(follower, resolved, mapping, failure) : NULL;
             if (why)
-                json_object_set_new(follower->unfit, leg->name, why);
+                json_object_set_new(follower->unfit, mapping->name, why);
             followed_free(table);
             continue;
         }
-        table->name = leg->name;
-        table->log = (LogTable){leg->entity, schema_select(leg->entity->columns, &leg->columns),
-                                &leg->columns, mode->key, .keeps_deleted = mode_marks_deletes(mode)};
+        table->name = mapping->name;
+        table->log = (LogTable){mapping->entity, schema_select(mapping->entity->columns, &mapping->columns),
+                                &mapping->columns, mode->key, .keeps_deleted = mode_marks_deletes(mode)};
         g_ptr_array_add(tables, table);
     }
     return tables;
@@ -59,7 +60,7 @@ gboolean tables_refresh(Follower *follower, gint64 age, GError **error)
     g_autoptr(LiveStream) live = stream_refresh(links, follower->job->stream_id, -age, error);
     if (!live)
         return FALSE;
-    g_autoptr(GPtrArray) tables = tables_of(follower, live->route);
+    g_autoptr(GPtrArray) tables = tables_of(follower, live->resolved);
     follower->outdated |= tables->len != follower->tables->len;
     FOR_EACH(const Followed, table, follower->outdated ? NULL : tables) {
         const Followed *known = follower->tables->pdata[table_index];
@@ -82,7 +83,7 @@ static gboolean find_gap(Follower *follower, const Followed *table, Gap *gap, co
                          GError **error)
 {
     const json_t *former = json_object_get(table->followed, "shape");
-    gboolean same_log = json_int(table->followed, "origin") == follower->mark.origin;
+    gboolean same_log = json_int(table->followed, "origin") == follower->log_state.version_base;
     *gap = table->followed ? GAP_UNKNOWN : GAP_VALUES;
     *cause = former && !same_log ? "the log has a gap" : NULL;
     if (!former || !same_log)
@@ -113,10 +114,10 @@ static gboolean take_in(Follower *follower, Followed *table, GError **error)
 {
     if (!table->rebuilds && (has_new_key(table) || json_flag(table->followed, "rekeys")))
         return await_rekeying(follower, table, error);
-    if (table->rebuilds || !table->log.shape)
+    if (table->rebuilds || !table->log.structure)
         return follower_save_table(follower, table,
                                    json_pack("{ss*}", "problem", json_string_value(table->verdict)), error);
-    if (json_int(table->followed, "origin") == follower->mark.origin &&
+    if (json_int(table->followed, "origin") == follower->log_state.version_base &&
         json_equal(json_object_get(table->followed, "shape"), table->verdict))
         return TRUE;
     GError *failure = NULL;
@@ -138,7 +139,7 @@ static gboolean adopt_survey(Follower *follower, const json_t *survey)
         follower->outdated |= table->verdict && before != now && !json_equal(before, now);
         json_decref(table->verdict);
         table->verdict = verdict ? json_incref(verdict) : json_string("the source no longer has it");
-        table->log.shape = now ? verdict : NULL;
+        table->log.structure = now ? verdict : NULL;
     }
     return !follower->outdated;
 }
@@ -147,7 +148,8 @@ gboolean tables_survey(Follower *follower, gboolean mends, GError **error)
 {
     Source *source = follower_source(follower, error);
     g_autoptr(json_t) survey =
-        source ? follower->driver->survey(source, follower->mark.name, follower->tables, mends, error) : NULL;
+        source ? follower->driver->survey(source, follower->log_state.name, follower->tables, mends, error)
+               : NULL;
     if (!survey || !adopt_survey(follower, survey))
         return survey != NULL;
     FOR_EACH(Followed, table, follower->tables)

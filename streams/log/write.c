@@ -30,7 +30,7 @@ void write_close_all(Follower *follower)
 static LogCheckpoint checkpoint_at(const Batch *batch, guint row)
 {
     const RowVersion *version = batch_version(batch, row);
-    return (LogCheckpoint){version->earliest, version->origin};
+    return (LogCheckpoint){version->earliest, version->ordinal};
 }
 
 /* A table that holds less than was written to it has been dropped, emptied or restored. */
@@ -40,7 +40,7 @@ static gboolean find_place(Follower *follower, Followed *table, const json_t *ch
     gboolean lost = stored.version < table->written;
     table->applied = stored;
     if (lost || stored.version == 0) {
-        gint64 acknowledged = follower->mark.origin + follower->mark.position;
+        gint64 acknowledged = follower->log_state.version_base + follower->log_state.position;
         table->applied = (LogCheckpoint){MAX(stored.version, acknowledged), G_MAXUINT};
     }
     table->written = table->applied.version;
@@ -100,19 +100,19 @@ typedef struct {
     Followed *table;
     guint rows_left;
     LogCheckpoint last; /* of all the rows, before any were folded */
-} Writing;
+} BatchInParts;
 
 /* Folded rows stand for earlier ones too, so only the last of them shows how far the table is. */
 static gboolean write_part(gpointer context, Batch *batch, GError **error)
 {
     g_autoptr(Batch) part = batch;
-    Writing *writing = context;
-    Followed *table = writing->table;
+    BatchInParts *parts = context;
+    Followed *table = parts->table;
     if (part->rows == 0)
         return TRUE;
-    writing->rows_left -= part->rows;
-    if (writing->rows_left == 0)
-        table->applied = writing->last;
+    parts->rows_left -= part->rows;
+    if (parts->rows_left == 0)
+        table->applied = parts->last;
     else if (!mode_is_keyed(&table->mode))
         table->applied = checkpoint_at(part, part->rows - 1);
     g_autoptr(json_t) checkpoint = log_checkpoint_to_json(table->applied);
@@ -132,11 +132,11 @@ gboolean write_changes(Follower *follower, Followed *table, Batch *batch, GError
     if (batch->rows == 0)
         return TRUE;
     table->events += batch->rows;
-    Writing writing = {table, .last = checkpoint_at(batch, batch->rows - 1)};
+    BatchInParts parts = {table, .last = checkpoint_at(batch, batch->rows - 1)};
     if (mode_is_keyed(&table->mode))
         batch_fold(batch, table->mode.key);
-    writing.rows_left = batch->rows;
+    parts.rows_left = batch->rows;
     gboolean stored_rows_serve = table->loaded && !table->rejects && table->mode.kind != TABLE_SNAPSHOTS;
     return follower->driver->complete(follower->links->source, &table->log, g_steal_pointer(&taken),
-                                      !stored_rows_serve, (BatchSink){write_part, &writing}, error);
+                                      !stored_rows_serve, (BatchSink){write_part, &parts}, error);
 }

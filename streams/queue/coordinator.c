@@ -53,7 +53,7 @@ static gboolean keep_leases(const Coordinator *coordinator, GError **error)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
     FOR_EACH(const Worker, worker, all->workers)
         if (has_number(fences, worker->fence) && !has_number(held, worker->fence))
-            g_atomic_int_set(&worker->links->urge, URGE_ABORT);
+            g_atomic_int_set(&worker->links->stop, STOP_NOW);
     return TRUE;
 }
 

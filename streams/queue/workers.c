@@ -61,7 +61,7 @@ static void set_fence(Worker *worker, gint64 fence)
     worker->fence = fence;
     if (worker->crew->grows && !worker->all->stopping && !has_idle_worker(worker->all, worker->crew))
         hire(worker->all, worker->crew, 1);
-    g_atomic_int_set(&worker->links->urge, worker->all->stopping ? URGE_WIND_UP : URGE_NONE);
+    g_atomic_int_set(&worker->links->stop, worker->all->stopping ? STOP_READING : STOP_NONE);
     g_cond_broadcast(&worker->all->idle);
 }
 
@@ -146,13 +146,13 @@ Workers *workers_start(Store *store, const WorkerOptions *options)
     return all;
 }
 
-static gboolean urge_busy(const Workers *all, Urge urge)
+static gboolean stop_busy_workers(const Workers *all, StopRequest stop)
 {
     gboolean busy = FALSE;
     FOR_EACH(Worker, worker, all->workers) {
         busy |= worker->fence != 0;
-        if (g_atomic_int_get(&worker->links->urge) < (gint)urge)
-            g_atomic_int_set(&worker->links->urge, urge);
+        if (g_atomic_int_get(&worker->links->stop) < (gint)stop)
+            g_atomic_int_set(&worker->links->stop, stop);
     }
     return busy;
 }
@@ -164,9 +164,9 @@ void workers_stop(Workers *all)
     all->stopping = TRUE;
     for (guint i = 0; i < G_N_ELEMENTS(all->crews); i++)
         g_cond_broadcast(&all->crews[i].called);
-    while (urge_busy(all, URGE_WIND_UP) && g_cond_wait_until(&all->idle, &all->lock, deadline))
+    while (stop_busy_workers(all, STOP_READING) && g_cond_wait_until(&all->idle, &all->lock, deadline))
         ;
-    urge_busy(all, URGE_ABORT);
+    stop_busy_workers(all, STOP_NOW);
     g_mutex_unlock(&all->lock);
     FOR_EACH(Worker, worker, all->workers)
         g_thread_join(worker->thread);

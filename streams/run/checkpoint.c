@@ -27,14 +27,14 @@ static json_t *selected_notes(const Transfer *transfer)
     json_t *selected = json_object(), *notes;
     const char *name;
     json_object_foreach(transfer->entity->type_notes, name, notes)
-        if (selection_includes(&transfer->leg->columns, name))
+        if (selection_includes(&transfer->mapping->columns, name))
             json_object_set(selected, name, notes);
     return selected;
 }
 
 static gboolean reads_differently(const Transfer *transfer, const DoneRead *done, const char *column)
 {
-    return selection_includes(&transfer->leg->columns, column) &&
+    return selection_includes(&transfer->mapping->columns, column) &&
            type_notes_differ(json_object_get(done->notes, column),
                              json_object_get(transfer->entity->type_notes, column));
 }
@@ -96,7 +96,7 @@ static GStrv cleared_columns(const Transfer *transfer)
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     gboolean clears = !transfer->mode.incremental && !table_keeps_history(transfer->mode.kind);
     FOR_EACH(const Column, field, clears ? transfer_stored(transfer)->fields->columns : NULL)
-        if (!selection_includes(&transfer->leg->columns, field->name))
+        if (!selection_includes(&transfer->mapping->columns, field->name))
             g_strv_builder_add(names, field->name);
     return g_strv_builder_end(names);
 }
@@ -220,7 +220,7 @@ gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, 
     *progress = (Progress){
         .transfer = transfer,
         .job = job,
-        .declared = schema_select(transfer->entity->columns, &transfer->leg->columns),
+        .declared = schema_select(transfer->entity->columns, &transfer->mapping->columns),
         .done = done_read_parse(stored->checkpoint),
         .started = g_get_real_time(),
     };

@@ -68,21 +68,21 @@ LiveStream *stream_refresh(Links *links, const char *stream_id, gint64 since, GE
     return live && entities_sync(links->store, live, error) ? g_steal_pointer(&live) : NULL;
 }
 
-static json_t *due_entities(const Job *job, const Route *route)
+static json_t *due_entities(const Job *job, const ResolvedFlow *resolved)
 {
     gboolean resync = g_str_equal(job->kind, "resync-due"), start = g_str_equal(job->kind, "start");
-    g_autoptr(json_t) named = resync          ? json_incref(flow_list(route->flow, "resync.entities"))
+    g_autoptr(json_t) named = resync          ? json_incref(flow_list(resolved->flow, "resync.entities"))
                               : *job->subject ? json_pack("[s]", job->subject)
                                               : NULL;
     json_t *due = json_array();
     FOR_EACH_JSON(name, named) {
-        const Leg *leg = route_find(route, json_string_value(name));
-        if (leg)
-            json_array_append_new(due, json_string(leg->name));
+        const Mapping *mapping = resolved_flow_mapping(resolved, json_string_value(name));
+        if (mapping)
+            json_array_append_new(due, json_string(mapping->name));
     }
-    FOR_EACH(const Leg, leg, named ? NULL : route->legs)
-        if (start ? route->scheduled : resync || !json_text(leg->layout, "poll"))
-            json_array_append_new(due, json_string(leg->name));
+    FOR_EACH(const Mapping, mapping, named ? NULL : resolved->mappings)
+        if (start ? resolved->scheduled : resync || !json_text(mapping->layout, "poll"))
+            json_array_append_new(due, json_string(mapping->name));
     return due;
 }
 
@@ -91,7 +91,7 @@ static gboolean dispatch(Links *links, const Job *job, GError **error)
     g_autoptr(LiveStream) live = stream_refresh(links, job->stream_id, job->asked, error);
     if (!live)
         return FALSE;
-    g_autoptr(json_t) due = due_entities(job, live->route);
+    g_autoptr(json_t) due = due_entities(job, live->resolved);
     const char *wanted = g_str_equal(job->kind, "start")      ? "first"
                          : g_str_equal(job->kind, "poll-due") ? "poll"
                                                               : "backfill";
@@ -116,11 +116,11 @@ gboolean run_dispatch(Links *links, Job *job, GError **error)
 
 const char *stream_entity_name(const LiveStream *live, const char *typed, GError **error)
 {
-    const Leg *leg = route_find(live->route, typed);
-    if (leg)
-        return leg->name;
+    const Mapping *mapping = resolved_flow_mapping(live->resolved, typed);
+    if (mapping)
+        return mapping->name;
     Suggestion suggestion = {.typed = typed};
-    FOR_EACH(const Leg, other, live->route->legs)
+    FOR_EACH(const Mapping, other, live->resolved->mappings)
         suggestion_offer(&suggestion, other->name);
     g_autofree char *hint = suggestion_text(&suggestion, "; `weir sync status` lists them");
     return fail_null(error, ERROR_INVALID, "flow `%s` has no entity `%s`%s", live->stream->slug, typed, hint);
@@ -133,14 +133,15 @@ static json_t *manual_names(const LiveStream *live, const json_t *entities, GErr
         const char *name = stream_entity_name(live, json_string_value(typed), error);
         if (!name)
             return NULL;
-        if (live->route->catalog && !route_find(live->route, name)->entity)
+        if (live->resolved->catalog && !resolved_flow_mapping(live->resolved, name)->entity)
             return fail_null(error, ERROR_NOT_FOUND, "the source has no `%s` at present", name);
         json_array_append_new(names, json_string(name));
     }
-    gboolean any_present = !live->route->catalog || !live->route->selection || live->route->legs->len == 0;
-    FOR_EACH(const Leg, leg, json_array_size(entities) ? NULL : live->route->legs) {
-        json_array_append_new(names, json_string(leg->name));
-        any_present |= leg->entity != NULL;
+    gboolean any_present =
+        !live->resolved->catalog || !live->resolved->selection || live->resolved->mappings->len == 0;
+    FOR_EACH(const Mapping, mapping, json_array_size(entities) ? NULL : live->resolved->mappings) {
+        json_array_append_new(names, json_string(mapping->name));
+        any_present |= mapping->entity != NULL;
     }
     if (!any_present && json_array_size(entities) == 0)
         return fail_null(
@@ -153,10 +154,11 @@ static json_t *manual_names(const LiveStream *live, const json_t *entities, GErr
 static gboolean keep_comparable(const LiveStream *live, json_t *names, json_t *skipped, GError **error)
 {
     for (gsize i = json_array_size(names); i-- > 0;) {
-        const Leg *leg = route_find(live->route, json_string_value(json_array_get(names, i)));
+        const Mapping *mapping =
+            resolved_flow_mapping(live->resolved, json_string_value(json_array_get(names, i)));
         g_auto(Mode) mode = {0};
-        leg_mode(live->stream->flow, leg, leg->entity, &mode, NULL, NULL);
-        if (mode_is_keyed(&mode) && !(leg->entity && leg->entity->events_only))
+        mapping_mode(live->stream->flow, mapping, mapping->entity, &mode, NULL, NULL);
+        if (mode_is_keyed(&mode) && !(mapping->entity && mapping->entity->events_only))
             continue;
         json_array_insert(skipped, 0, json_array_get(names, i));
         json_array_remove(names, i);

@@ -5,7 +5,8 @@
 enum { PAUSE = 20 * G_TIME_SPAN_MILLISECOND, LONGEST_WAIT = 60 * G_USEC_PER_SEC };
 
 /* A follower that has been failing gets another try first, since the cause may just have been mended. */
-static gboolean await_follower(Links *links, const Job *job, const char *log, gint64 *origin, GError **error)
+static gboolean await_follower(Links *links, const Job *job, const char *log, gint64 *version_base,
+                               GError **error)
 {
     gboolean has_asked = FALSE;
     gint64 known_failures = 0;
@@ -13,7 +14,7 @@ static gboolean await_follower(Links *links, const Job *job, const char *log, gi
         g_auto(LogReadiness) now = {0};
         if (!log_readiness(links->store, job->stream_id, job->subject, log, &now, error))
             return FALSE;
-        *origin = now.origin;
+        *version_base = now.version_base;
         if (now.is_taken_in)
             return TRUE;
         if (has_asked && now.failures > known_failures)
@@ -29,16 +30,16 @@ static gboolean await_follower(Links *links, const Job *job, const char *log, gi
                    "waiting for the replication slot, which is made once the source's open transactions end");
 }
 
-static gboolean catch_up(Transfer *transfer, const char *log, gint64 origin, GError **error)
+static gboolean catch_up(Transfer *transfer, const char *log, gint64 version_base, GError **error)
 {
-    gint64 followed_origin = json_int(json_object_get(transfer->row, "followed"), "origin");
-    if (!transfer->mode.follows || followed_origin != origin)
+    gint64 followed_base = json_int(json_object_get(transfer->row, "followed"), "origin");
+    if (!transfer->mode.follows || followed_base != version_base)
         return fail_as(error, ERROR_CANCELLED, "the stream has just changed");
     gint64 position;
     if (!transfer->source->connector->log->catch_up(transfer->source, log, &position, error))
         return FALSE;
     transfer->request.log = transfer->log = g_strdup(log);
-    transfer->read_version = origin + position;
+    transfer->read_version = version_base + position;
     return TRUE;
 }
 
@@ -51,9 +52,9 @@ Transfer *transfer_open_for_read(Links *links, const Job *job, GError **error)
      */
     g_autofree char *log = log_name(transfer->live);
     g_clear_pointer(&transfer, transfer_free);
-    gint64 origin = 0;
-    if (!await_follower(links, job, log, &origin, error))
+    gint64 version_base = 0;
+    if (!await_follower(links, job, log, &version_base, error))
         return NULL;
     transfer = transfer_open(links, job, job->subject, LANE_READS, error);
-    return transfer && catch_up(transfer, log, origin, error) ? g_steal_pointer(&transfer) : NULL;
+    return transfer && catch_up(transfer, log, version_base, error) ? g_steal_pointer(&transfer) : NULL;
 }

@@ -6,24 +6,24 @@
 
 enum { INSPECT_SECONDS = 30 };
 
-static json_t *table_names(const Route *route)
+static json_t *table_names(const ResolvedFlow *resolved)
 {
     json_t *tables = json_array();
-    FOR_EACH(const Leg, leg, route->legs)
-        json_array_append_new(tables, json_string(leg->table));
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
+        json_array_append_new(tables, json_string(mapping->table));
     return tables;
 }
 
-static json_t *count_rows(Store *store, const Route *route, GError **error)
+static json_t *count_rows(Store *store, const ResolvedFlow *resolved, GError **error)
 {
     g_autoptr(Links) links = links_new_for(store, INSPECT_SECONDS);
-    g_autoptr(json_t) tables = table_names(route);
-    Destination *destination = links_destination(links, route->destination->id, route->database, error);
+    g_autoptr(json_t) tables = table_names(resolved);
+    Destination *destination = links_destination(links, resolved->destination->id, resolved->database, error);
     g_autoptr(json_t) by_table =
-        destination ? destination->adapter->count(destination, route->schema, tables, error) : NULL;
+        destination ? destination->adapter->count(destination, resolved->schema, tables, error) : NULL;
     json_t *counts = by_table ? json_object() : NULL;
-    FOR_EACH(const Leg, leg, by_table ? route->legs : NULL)
-        json_object_set_new(counts, leg->name, json_integer(json_int(by_table, leg->table)));
+    FOR_EACH(const Mapping, mapping, by_table ? resolved->mappings : NULL)
+        json_object_set_new(counts, mapping->name, json_integer(json_int(by_table, mapping->table)));
     return counts;
 }
 
@@ -33,16 +33,16 @@ json_t *stream_row_counts(Store *store, const char *stream_id, gboolean refresh,
     if (!json_is_null(kept))
         return g_steal_pointer(&kept);
     g_autoptr(LiveStream) live = stream_load(store, stream_id, NULL, error);
-    g_autoptr(json_t) counts = live ? count_rows(store, live->route, error) : NULL;
+    g_autoptr(json_t) counts = live ? count_rows(store, live->resolved, error) : NULL;
     return counts ? row_counts_save(store, stream_id, counts, error) : NULL;
 }
 
-static json_t *health_report(const Route *route, const json_t *by_table)
+static json_t *health_report(const ResolvedFlow *resolved, const json_t *by_table)
 {
     json_t *tables = json_array();
     json_int_t drifted = 0;
-    FOR_EACH(const Leg, leg, route->legs) {
-        json_t *columns = json_object_get(by_table, leg->table);
+    FOR_EACH(const Mapping, mapping, resolved->mappings) {
+        json_t *columns = json_object_get(by_table, mapping->table);
         FOR_EACH_JSON(column, columns) {
             gboolean differs =
                 g_strcmp0(json_text(column, "expectedType"), json_text(column, "liveType")) != 0;
@@ -50,8 +50,8 @@ static json_t *health_report(const Route *route, const json_t *by_table)
             drifted += differs;
         }
         if (columns)
-            json_array_append_new(tables, json_pack("{ss ss sO}", "entity", leg->name, "table", leg->table,
-                                                    "columns", columns));
+            json_array_append_new(tables, json_pack("{ss ss sO}", "entity", mapping->name, "table",
+                                                    mapping->table, "columns", columns));
     }
     return json_pack("{sb sI so}", "supported", by_table != NULL, "drifted", drifted, "tables", tables);
 }
@@ -61,14 +61,14 @@ json_t *stream_schema_health(Store *store, const char *stream_id, GError **error
     g_autoptr(LiveStream) live = stream_load(store, stream_id, NULL, error);
     if (!live)
         return NULL;
-    const Route *route = live->route;
+    const ResolvedFlow *resolved = live->resolved;
     g_autoptr(Links) links = links_new_for(store, INSPECT_SECONDS);
-    Destination *destination = links_destination(links, route->destination->id, route->database, error);
+    Destination *destination = links_destination(links, resolved->destination->id, resolved->database, error);
     if (!destination || !destination->adapter->columns)
-        return destination ? health_report(route, NULL) : NULL;
-    g_autoptr(json_t) tables = table_names(route);
-    g_autoptr(json_t) by_table = destination->adapter->columns(destination, route->schema, tables, error);
-    return by_table ? health_report(route, by_table) : NULL;
+        return destination ? health_report(resolved, NULL) : NULL;
+    g_autoptr(json_t) tables = table_names(resolved);
+    g_autoptr(json_t) by_table = destination->adapter->columns(destination, resolved->schema, tables, error);
+    return by_table ? health_report(resolved, by_table) : NULL;
 }
 
 json_t *stream_rejects(Store *store, const char *stream_id, gint64 offset, gint64 limit, GError **error)
@@ -76,12 +76,12 @@ json_t *stream_rejects(Store *store, const char *stream_id, gint64 offset, gint6
     g_autoptr(LiveStream) live = stream_load(store, stream_id, NULL, error);
     if (!live)
         return NULL;
-    const Route *route = live->route;
+    const ResolvedFlow *resolved = live->resolved;
     g_autoptr(Links) links = links_new_for(store, INSPECT_SECONDS);
-    g_autoptr(json_t) tables = table_names(route);
-    Destination *destination = links_destination(links, route->destination->id, route->database, error);
+    g_autoptr(json_t) tables = table_names(resolved);
+    Destination *destination = links_destination(links, resolved->destination->id, resolved->database, error);
     return destination
-               ? destination->adapter->rejects(destination, route->schema, tables, offset, limit, error)
+               ? destination->adapter->rejects(destination, resolved->schema, tables, offset, limit, error)
                : NULL;
 }
 

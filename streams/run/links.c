@@ -7,21 +7,21 @@
 #include "streams/store/runs.h"
 #include "streams/store/turns.h"
 
-static gboolean is_past(Links *links, Urge urge)
+static gboolean is_past(Links *links, StopRequest stop)
 {
-    return g_atomic_int_get(&links->urge) >= (gint)urge ||
+    return g_atomic_int_get(&links->stop) >= (gint)stop ||
            (links->deadline && g_get_monotonic_time() > links->deadline);
 }
 
 static gboolean reading_is_cancelled(const Host *host)
 {
     Links *links = host->context;
-    return is_past(links, URGE_WIND_UP) || g_atomic_int_get(&links->reading_is_off);
+    return is_past(links, STOP_READING) || g_atomic_int_get(&links->reading_is_off);
 }
 
 static gboolean writing_is_cancelled(const Host *host)
 {
-    return is_past(host->context, URGE_ABORT);
+    return is_past(host->context, STOP_NOW);
 }
 
 static gint64 book_request(const Host *host, gint64 spacing)

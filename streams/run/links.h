@@ -6,14 +6,14 @@
 #include "streams/store/store.h"
 
 typedef enum {
-    URGE_NONE,
-    URGE_WIND_UP, /* read no more, but commit what is in hand */
-    URGE_ABORT,
-} Urge;
+    STOP_NONE,
+    STOP_READING, /* read no more, but commit what is in hand */
+    STOP_NOW,
+} StopRequest;
 
 typedef struct {
     Store *store;
-    gint urge;           /* an Urge; any thread may raise it */
+    gint stop;           /* a StopRequest; any thread may raise it */
     gint reading_is_off; /* the writer has stopped, so the reader should */
     gint64 deadline;     /* by the monotonic clock; 0 for none */
     gint64 run_id;

@@ -134,8 +134,8 @@ static json_t *show_cell(const Batch *batch, Cell cell, Type type)
     const char *bytes = batch_value(batch, cell);
     g_autofree char *text = type == TYPE_BYTES ? g_base64_encode((const guchar *)bytes, length)
                                                : g_utf8_make_valid(bytes, (gssize)length);
-    g_autofree char *marked = g_strconcat(text, cell.length > LONGEST_VALUE ? "…" : "", NULL);
-    return json_string(marked);
+    g_autofree char *shown = g_strconcat(text, cell.length > LONGEST_VALUE ? "…" : "", NULL);
+    return json_string(shown);
 }
 
 static gboolean take_sample(gpointer context, Batch *batch, GError **error)
@@ -166,7 +166,7 @@ json_t *source_sample(Source *source, const Entity *entity, const Sampling *samp
     if (sampling->since && !cursor)
         return fail_null(error, ERROR_INVALID,
                          "`since` needs a cursor column, such as updated_at, among the fields");
-    if (!leg_check_columns(&(Leg){.columns = selection}, entity, NULL, error))
+    if (!mapping_check_columns(&(Mapping){.columns = selection}, entity, NULL, error))
         return NULL;
     /* A provider's records are put together around their key. */
     FOR_EACH_STRING(name, entity->open_columns ? entity->key : NULL)

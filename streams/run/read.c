@@ -150,10 +150,10 @@ static gboolean check_comparable(const Transfer *transfer, GError **error)
     if (!mode_is_keyed(&transfer->mode))
         return fail_as(error, ERROR_INVALID,
                        "`%s` has no table with one row for each key, so it cannot be compared",
-                       transfer->leg->name);
+                       transfer->mapping->name);
     return !transfer->load.rebuild ||
            fail_as(error, ERROR_INVALID, "`%s` is waiting to be rebuilt; run `weir sync backfill` first",
-                   transfer->leg->name);
+                   transfer->mapping->name);
 }
 
 static gboolean start(Run *run, Links *links, gboolean compares, GError **error)

@@ -9,11 +9,11 @@ static void add_layout_column(GStrvBuilder *columns, const char *name)
         g_strv_builder_add(columns, g_str_equal(name, "_syncedAt") ? COLUMN_SYNCED_AT : name);
 }
 
-static GStrv layout_columns(const Flow *flow, const Leg *leg)
+static GStrv layout_columns(const Flow *flow, const Mapping *mapping)
 {
     g_autoptr(GStrvBuilder) columns = g_strv_builder_new();
-    const char *partition = json_text(leg->layout, "partitionField");
-    const json_t *cluster = json_object_get(leg->layout, "clusterFields");
+    const char *partition = json_text(mapping->layout, "partitionField");
+    const json_t *cluster = json_object_get(mapping->layout, "clusterFields");
     if (!partition && flow_flag(flow, "destination.table.partitioning.enabled"))
         partition = g_str_equal(flow_text(flow, "destination.table.partitioning.type"), "ingestion")
                         ? COLUMN_SYNCED_AT
@@ -26,23 +26,23 @@ static GStrv layout_columns(const Flow *flow, const Leg *leg)
     return g_strv_builder_end(columns);
 }
 
-static const char *partition_span(const Flow *flow, const Leg *leg)
+static const char *partition_granularity(const Flow *flow, const Mapping *mapping)
 {
-    const char *span = json_text(leg->layout, "partitionGranularity");
-    if (json_text(leg->layout, "partitionField"))
-        return span ? span : "day";
+    const char *granularity = json_text(mapping->layout, "partitionGranularity");
+    if (json_text(mapping->layout, "partitionField"))
+        return granularity ? granularity : "day";
     return flow_flag(flow, "destination.table.partitioning.enabled")
                ? flow_text(flow, "destination.table.partitioning.granularity")
                : NULL;
 }
 
-static Query query_of(const Flow *flow, const Leg *leg)
+static Query query_of(const Flow *flow, const Mapping *mapping)
 {
     gboolean keyset = g_str_equal(flow_text(flow, "pagination.mode"), "keyset");
     return (Query){flow_text(flow, "source.query"),
                    keyset ? flow_text(flow, "pagination.keyset_column") : NULL,
                    g_str_equal(flow_text(flow, "pagination.keyset_direction"), "desc"),
-                   flow_named_query(flow, leg->name), json_object_get(leg->layout, "primary_key")};
+                   flow_named_query(flow, mapping->name), json_object_get(mapping->layout, "primary_key")};
 }
 
 static gboolean open_source(Transfer *transfer, const char *name, GError **error)
@@ -52,16 +52,17 @@ static gboolean open_source(Transfer *transfer, const char *name, GError **error
     g_autoptr(ConnectionFacts) facts = connection_facts(transfer->links->store, stream->source_id, error);
     if (!facts)
         return FALSE;
-    transfer->leg = leg_find(flow, connection_catalog(facts, flow), name);
-    if (!transfer->leg)
+    transfer->mapping = mapping_find(flow, connection_catalog(facts, flow), name);
+    if (!transfer->mapping)
         return fail_as(error, ERROR_INVALID, "`%s` is no longer selected", name);
-    transfer->query = query_of(flow, transfer->leg);
+    transfer->query = query_of(flow, transfer->mapping);
     transfer->request.query = flow_is_query(flow) || transfer->query.named ? &transfer->query : NULL;
     Source *source = transfer->source =
         links_source(transfer->links, stream->source_id, flow_text(flow, "source.database"), error);
     transfer->entity =
         source ? source->connector->describe(source, name, transfer->request.query, error) : NULL;
-    return transfer->entity && leg_mode(flow, transfer->leg, transfer->entity, &transfer->mode, NULL, error);
+    return transfer->entity &&
+           mapping_mode(flow, transfer->mapping, transfer->entity, &transfer->mode, NULL, error);
 }
 
 static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError **error)
@@ -72,19 +73,19 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
                                                  json_text(place, "database"), error);
     if (!destination)
         return FALSE;
-    transfer->layout_columns = layout_columns(flow, transfer->leg);
+    transfer->layout_columns = layout_columns(flow, transfer->mapping);
     Target target = {
         .schema = json_text(place, "schema"),
         .table = json_text(place, "table"),
         .stream_id = transfer->live->stream->id,
-        .entity = transfer->leg->name,
+        .entity = transfer->mapping->name,
         .lane = lane,
         .fence = job->fence,
         .mode = &transfer->mode,
         .may_create = flow_flag(flow, "destination.table.create_if_not_exists"),
         .lanes = transfer->links->options.connections,
         .layout_columns = transfer->layout_columns,
-        .partition_span = partition_span(flow, transfer->leg),
+        .partition_span = partition_granularity(flow, transfer->mapping),
         .requires_filter = flow_flag(flow, "destination.table.partitioning.require_partition_filter"),
         .scans_every_partition = transfer->links->options.scans_every_partition,
     };
@@ -95,13 +96,13 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
 /* Where records bring their own fields, those found earlier keep their columns and their widened types. */
 static Schema *columns_to_read(const Transfer *transfer)
 {
-    Schema *columns = schema_select(transfer->entity->columns, &transfer->leg->columns);
+    Schema *columns = schema_select(transfer->entity->columns, &transfer->mapping->columns);
     FOR_EACH(const Column, known,
              transfer->entity->open_columns ? transfer->writer->stored.fields->columns : NULL) {
         const Column *declared = schema_find(columns, known->name);
         Column column = declared ? *declared : *known;
         column.type = type_widen(column.type, known->type);
-        if (selection_includes(&transfer->leg->columns, known->name))
+        if (selection_includes(&transfer->mapping->columns, known->name))
             schema_put(columns, &column);
     }
     return columns;
@@ -112,9 +113,9 @@ static Schema *columns_to_read(const Transfer *transfer)
 static gboolean check_selection(const Transfer *transfer, GError **error)
 {
     if (schema_width(transfer->request.columns) == 0)
-        return fail_as(error, ERROR_INVALID, "no column of `%s` is selected", transfer->leg->name);
+        return fail_as(error, ERROR_INVALID, "no column of `%s` is selected", transfer->mapping->name);
     return schema_width(transfer->writer->stored.fields) > 0 ||
-           leg_check_columns(transfer->leg, transfer->entity, NULL, error);
+           mapping_check_columns(transfer->mapping, transfer->entity, NULL, error);
 }
 
 Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane lane, GError **error)
@@ -134,14 +135,14 @@ Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane l
     ReadRequest *request = &transfer->request;
     request->entity = transfer->entity;
     request->columns = columns_to_read(transfer);
-    request->selection = &transfer->leg->columns;
+    request->selection = &transfer->mapping->columns;
     request->key = transfer->mode.key;
     request->key_is_unique = transfer->mode.key_is_unique;
     const Adapter *adapter = transfer->writer->adapter;
     if (adapter->pg_binary_major && !flow_list(flow, "type_coercions"))
         request->pg_binary_major = adapter->pg_binary_major(links->destination);
     request->takes_repeats = transfer->mode.kind == TABLE_CURRENT || transfer->mode.kind == TABLE_VERSIONS;
-    request->lanes = links->options.connections;
+    request->connections = links->options.connections;
     request->batch_rows = flow_number(flow, "sync.batch_size");
     return check_selection(transfer, error) ? g_steal_pointer(&transfer) : NULL;
 }
@@ -156,7 +157,7 @@ void transfer_free(Transfer *transfer)
     g_strfreev(transfer->layout_columns);
     g_free(transfer->log);
     mode_clear(&transfer->mode);
-    g_clear_pointer(&transfer->leg, leg_free);
+    g_clear_pointer(&transfer->mapping, mapping_free);
     g_clear_pointer(&transfer->entity, entity_free);
     g_clear_pointer(&transfer->live, live_stream_free);
     g_free(transfer);

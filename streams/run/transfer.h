@@ -13,7 +13,7 @@ typedef struct {
     Source *source;
     Query query;
     Entity *entity;
-    Leg *leg;
+    Mapping *mapping;
     Mode mode;
     GStrv layout_columns;
     Writer *writer;            /* for transfer.c and write.c alone */

@@ -11,32 +11,32 @@ enum { ID_DIGITS = 24, TOKEN_DIGITS = 40 };
 typedef struct {
     json_t *streams, *removed, *schedules, *disposed, *outdated, *jobs;
     gint64 now;
-} Changes;
+} StatementRows;
 
-static void add_schedule(Changes *changes, const Step *step, const char *kind, const char *entity,
+static void add_schedule(StatementRows *rows, const Step *step, const char *kind, const char *entity,
                          const char *cron, const char *zone)
 {
     if (cron && !g_str_equal(cron, "off"))
-        json_array_append_new(changes->schedules,
+        json_array_append_new(rows->schedules,
                               json_pack("{ss ss ss ss ss sI}", "stream", step->stream_id, "kind", kind,
                                         "entity", entity, "cron", cron, "zone", zone, "due",
-                                        (json_int_t)cron_next_instant(cron, zone, changes->now)));
+                                        (json_int_t)cron_next_instant(cron, zone, rows->now)));
 }
 
-static void add_schedules(Changes *changes, const Step *step)
+static void add_schedules(StatementRows *rows, const Step *step)
 {
     const Flow *flow = step->after->flow;
     const char *zone = flow_text(flow, "live.timezone");
-    add_schedule(changes, step, "poll-due", "", flow_text(flow, "live.poll"), zone);
-    add_schedule(changes, step, "resync-due", "", flow_text(flow, "resync.cron"),
+    add_schedule(rows, step, "poll-due", "", flow_text(flow, "live.poll"), zone);
+    add_schedule(rows, step, "resync-due", "", flow_text(flow, "resync.cron"),
                  flow_text(flow, "resync.timezone"));
-    FOR_EACH(const Leg, leg, step->after->legs)
-        add_schedule(changes, step, "poll-due", leg->written, json_text(leg->layout, "poll"), zone);
+    FOR_EACH(const Mapping, mapping, step->after->mappings)
+        add_schedule(rows, step, "poll-due", mapping->written, json_text(mapping->layout, "poll"), zone);
 }
 
-static void add_job(Changes *changes, const char *stream_id, const char *kind)
+static void add_job(StatementRows *rows, const char *stream_id, const char *kind)
 {
-    json_array_append_new(changes->jobs, json_pack("{ss ss}", "stream", stream_id, "kind", kind));
+    json_array_append_new(rows->jobs, json_pack("{ss ss}", "stream", stream_id, "kind", kind));
 }
 
 /* A NULL entity stands for all of the stream's. */
@@ -46,23 +46,23 @@ static void add_entity(json_t *list, const char *stream_id, const char *entity, 
         list, json_pack("{ss ss? sb}", "stream", stream_id, "entity", entity, "rebuild", rebuild));
 }
 
-static void add_effect(Changes *changes, const char *stream_id, const Effect *effect)
+static void add_effect(StatementRows *rows, const char *stream_id, const Effect *effect)
 {
     const char *entity = g_strcmp0(effect->entity, EVERY_ENTITY) == 0 ? NULL : effect->entity;
     switch (effect->kind) {
     case EFFECT_DISPOSE_CHECKPOINT:
-        add_entity(changes->disposed, stream_id, entity, FALSE);
+        add_entity(rows->disposed, stream_id, entity, FALSE);
         break;
     case EFFECT_REREAD:
     case EFFECT_REBUILD:
-        add_entity(changes->outdated, stream_id, entity, effect->kind == EFFECT_REBUILD);
+        add_entity(rows->outdated, stream_id, entity, effect->kind == EFFECT_REBUILD);
         break;
     case EFFECT_SUBSCRIBE:
     case EFFECT_UNSUBSCRIBE:
-        add_job(changes, stream_id, "subscribe");
+        add_job(rows, stream_id, "subscribe");
         break;
     case EFFECT_UNFOLLOW_LOG:
-        add_job(changes, stream_id, "unfollow");
+        add_job(rows, stream_id, "unfollow");
         break;
     /* These follow from the stream's new definition, or from the jobs that add_step() queues. */
     case EFFECT_BACKFILL:
@@ -75,41 +75,41 @@ static void add_effect(Changes *changes, const char *stream_id, const Effect *ef
     }
 }
 
-static void add_step(Changes *changes, Step *step)
+static void add_step(StatementRows *rows, Step *step)
 {
     if (step->kind == STEP_TEARDOWN) {
-        json_array_append_new(changes->removed, json_pack("{ss}", "stream", step->stream_id));
-        add_job(changes, step->stream_id, "teardown");
+        json_array_append_new(rows->removed, json_pack("{ss}", "stream", step->stream_id));
+        add_job(rows, step->stream_id, "teardown");
         return;
     }
     if (!step->stream_id)
         step->stream_id = random_hex(ID_DIGITS);
     Flow *flow = step->after->flow;
     g_autofree char *token = flow_flag(flow, "live.webhook") ? random_hex(TOKEN_DIGITS) : NULL;
-    json_array_append_new(changes->streams,
+    json_array_append_new(rows->streams,
                           json_pack("{ss ss ss sO ss ss so ss?}", "id", step->stream_id, "slug", step->slug,
                                     "blob", step->file->blob, "definition", flow, "source",
                                     step->after->source->id, "destination", step->after->destination->id,
                                     "tables", json_from_strv(STRV(step->tables)), "token", token));
-    add_schedules(changes, step);
+    add_schedules(rows, step);
     FOR_EACH(const Effect, effect, step->effects)
-        add_effect(changes, step->stream_id, effect);
+        add_effect(rows, step->stream_id, effect);
     if (flow_flag(flow, "live.log"))
-        add_job(changes, step->stream_id, "follow");
+        add_job(rows, step->stream_id, "follow");
     if (step->kind == STEP_RECONFIGURE || (step->kind == STEP_CREATE && (token || flow_has_schedule(flow))))
-        add_job(changes, step->stream_id, "start");
+        add_job(rows, step->stream_id, "start");
 }
 
-static void add_connector_step(Changes *changes, const ConnectorStep *step)
+static void add_connector_step(StatementRows *rows, const ConnectorStep *step)
 {
     FOR_EACH(const AffectedFlow, flow, step->flows) {
         if (!flow->stream_id)
             continue;
         FOR_EACH_STRING(entity, flow->reread)
-            add_entity(changes->outdated, flow->stream_id, entity, FALSE);
-        add_job(changes, flow->stream_id, "start");
+            add_entity(rows->outdated, flow->stream_id, entity, FALSE);
+        add_job(rows, flow->stream_id, "start");
         if (flow->takes_webhooks)
-            add_job(changes, flow->stream_id, "subscribe");
+            add_job(rows, flow->stream_id, "subscribe");
     }
 }
 
@@ -180,16 +180,16 @@ static gboolean reschedule(Pg *pg, const Plan *plan, const json_t *schedules, GE
 gboolean streams_apply(Pg *pg, const Plan *plan, GError **error)
 {
     g_autoptr(json_t) lists = json_pack("[[][][][][][]]");
-    Changes changes = {json_array_get(lists, 0), json_array_get(lists, 1), json_array_get(lists, 2),
-                       json_array_get(lists, 3), json_array_get(lists, 4), json_array_get(lists, 5),
-                       g_get_real_time()};
+    StatementRows rows = {json_array_get(lists, 0), json_array_get(lists, 1), json_array_get(lists, 2),
+                          json_array_get(lists, 3), json_array_get(lists, 4), json_array_get(lists, 5),
+                          g_get_real_time()};
     FOR_EACH(Step, step, plan->steps)
         if (!step->held)
-            add_step(&changes, step);
+            add_step(&rows, step);
     FOR_EACH(const ConnectorStep, step, plan->connectors)
-        add_connector_step(&changes, step);
-    return run_with(pg, REMOVE, changes.removed, error) && entities_stop(pg, changes.removed, NULL, error) &&
-           run_with(pg, SAVE, changes.streams, error) && reschedule(pg, plan, changes.schedules, error) &&
-           entities_dispose(pg, changes.disposed, error) && run_with(pg, OUTDATE, changes.outdated, error) &&
-           entities_stop(pg, changes.outdated, NULL, error) && run_with(pg, QUEUE, changes.jobs, error);
+        add_connector_step(&rows, step);
+    return run_with(pg, REMOVE, rows.removed, error) && entities_stop(pg, rows.removed, NULL, error) &&
+           run_with(pg, SAVE, rows.streams, error) && reschedule(pg, plan, rows.schedules, error) &&
+           entities_dispose(pg, rows.disposed, error) && run_with(pg, OUTDATE, rows.outdated, error) &&
+           entities_stop(pg, rows.outdated, NULL, error) && run_with(pg, QUEUE, rows.jobs, error);
 }

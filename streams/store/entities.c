@@ -2,10 +2,10 @@
 
 #define WHICH "json_to_recordset($1) AS which (stream text, entity text)"
 
-json_t *leg_place(const Route *route, const Leg *leg)
+json_t *mapping_place(const ResolvedFlow *resolved, const Mapping *mapping)
 {
-    return json_pack("{ss ss? ss ss}", "connection", route->destination->id, "database", route->database,
-                     "schema", route->schema, "table", leg->table);
+    return json_pack("{ss ss? ss ss}", "connection", resolved->destination->id, "database",
+                     resolved->database, "schema", resolved->schema, "table", mapping->table);
 }
 
 gboolean entities_stop(Pg *pg, const json_t *which, gint64 *count, GError **error)
@@ -51,27 +51,27 @@ gboolean entities_dispose(Pg *pg, const json_t *which, GError **error)
 /* The rows that should be there and are not, or not like this. Outdated ones go to `outdated`. */
 static json_t *wanted_rows(const LiveStream *live, json_t *outdated)
 {
-    const Route *route = live->route;
+    const ResolvedFlow *resolved = live->resolved;
     json_t *wanted = json_array();
-    FOR_EACH(const Leg, leg, route->legs) {
-        const json_t *row = json_object_get(live->entities, leg->name);
-        g_autoptr(json_t) place = leg_place(route, leg);
-        gboolean retired = route->catalog && !leg->entity, missing = retired && route->selection;
+    FOR_EACH(const Mapping, mapping, resolved->mappings) {
+        const json_t *row = json_object_get(live->entities, mapping->name);
+        g_autoptr(json_t) place = mapping_place(resolved, mapping);
+        gboolean retired = resolved->catalog && !mapping->entity, missing = retired && resolved->selection;
         gboolean moved = row && !json_equal(place, json_object_get(row, "place"));
         if (moved)
             json_array_append_new(outdated,
-                                  json_pack("{ss ss}", "stream", live->stream->id, "entity", leg->name));
+                                  json_pack("{ss ss}", "stream", live->stream->id, "entity", mapping->name));
         if (!row || moved || retired != json_flag(row, "retired") || missing != json_flag(row, "missing"))
-            json_array_append_new(wanted, json_pack("{ss sO sb sb sb}", "name", leg->name, "place", place,
+            json_array_append_new(wanted, json_pack("{ss sO sb sb sb}", "name", mapping->name, "place", place,
                                                     "retired", retired, "missing", missing, "events_only",
-                                                    leg->entity && leg->entity->events_only));
+                                                    mapping->entity && mapping->entity->events_only));
     }
     const char *name;
     json_t *row;
     json_object_foreach(live->entities, name, row) {
-        if (g_hash_table_contains(route->by_name, name))
+        if (g_hash_table_contains(resolved->by_name, name))
             continue;
-        if (route->selection)
+        if (resolved->selection)
             json_array_append_new(outdated, json_pack("{ss ss}", "stream", live->stream->id, "entity", name));
         else if (!json_flag(row, "retired") || json_flag(row, "missing"))
             json_array_append_new(wanted, json_pack("{ss sO sb sb sb}", "name", name, "place",
@@ -83,7 +83,7 @@ static json_t *wanted_rows(const LiveStream *live, json_t *outdated)
 
 static gboolean record_claims(Pg *pg, const LiveStream *live, GError **error)
 {
-    g_auto(GStrv) claims = route_claims(live->route);
+    g_auto(GStrv) claims = resolved_flow_claims(live->resolved);
     g_autoptr(json_t) tables = json_from_strv((const char *const *)claims);
     g_autofree char *text = json_to_text(tables);
     /* The workspace's row is locked first, as an apply locks it. */

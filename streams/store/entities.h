@@ -1,10 +1,10 @@
-/* A row for each selected entity of a stream, kept equal to its route. */
+/* A row for each selected entity of a stream, kept equal to its resolved flow. */
 #pragma once
 
 #include "streams/store/streams.h"
 
-/* Where a leg's rows go: {"connection", "database", "schema", "table"}. */
-json_t *leg_place(const Route *route, const Leg *leg);
+/* Where a mapping's rows go: {"connection", "database", "schema", "table"}. */
+json_t *mapping_place(const ResolvedFlow *resolved, const Mapping *mapping);
 
 /* Adds rows for new entities, retires those that the source has lost and brings back those that returned. */
 gboolean entities_sync(Store *store, const LiveStream *live, GError **error);

@@ -20,28 +20,32 @@ static gboolean run_held(Store *store, const char *sql, PgArgs args, GError **er
     return result != NULL;
 }
 
-gboolean following_load_log(Store *store, const Job *job, const Stream *stream, LogMark *mark, GError **error)
+gboolean following_load_log(Store *store, const Job *job, const Stream *stream, LogState *log_state,
+                            GError **error)
 {
     g_autoptr(PGresult) row = while_held(
         store,
         "INSERT INTO logs (stream_id, name, connection_id, database) SELECT $1, $3, $4, $5 WHERE " HELD
         " ON CONFLICT (name) DO UPDATE SET blob = NULL RETURNING server, origin, position",
-        HELD_ARGS(job, mark->name, stream->source_id, flow_text(stream->flow, "source.database")), error);
+        HELD_ARGS(job, log_state->name, stream->source_id, flow_text(stream->flow, "source.database")),
+        error);
     if (!row)
         return FALSE;
-    *mark = (LogMark){mark->name, g_strdup(pg_text(row, 0, 0)), pg_int(row, 0, 1), pg_int(row, 0, 2)};
+    *log_state =
+        (LogState){log_state->name, g_strdup(pg_text(row, 0, 0)), pg_int(row, 0, 1), pg_int(row, 0, 2)};
     return TRUE;
 }
 
-gboolean following_save_log(Store *store, const Job *job, const LogMark *mark, const char *loss,
+gboolean following_save_log(Store *store, const Job *job, const LogState *log_state, const char *loss,
                             GError **error)
 {
-    return run_held(
-        store,
-        "UPDATE logs SET server = $4, origin = $5, position = $6, loss = coalesce($7, loss),"
-        " lost_at = CASE WHEN $7 IS NULL THEN lost_at ELSE now() END WHERE name = $3 AND " HELD
-        " RETURNING 1",
-        HELD_ARGS(job, mark->name, mark->server, PG_INT(mark->origin), PG_INT(mark->position), loss), error);
+    return run_held(store,
+                    "UPDATE logs SET server = $4, origin = $5, position = $6, loss = coalesce($7, loss),"
+                    " lost_at = CASE WHEN $7 IS NULL THEN lost_at ELSE now() END WHERE name = $3 AND " HELD
+                    " RETURNING 1",
+                    HELD_ARGS(job, log_state->name, log_state->server, PG_INT(log_state->version_base),
+                              PG_INT(log_state->position), loss),
+                    error);
 }
 
 gboolean following_save_table(Store *store, const Job *job, const char *entity, const json_t *followed,
@@ -82,8 +86,8 @@ gboolean following_save_health(Store *store, const Job *job, const char *log, co
         HELD_ARGS(job, log, blob, problems), error);
 }
 
-gboolean following_save_progress(Store *store, const Job *job, const LogMark *mark, const GArray *counts,
-                                 GError **error)
+gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state,
+                                 const GArray *counts, GError **error)
 {
     g_autoptr(json_t) rows = json_array();
     for (guint i = 0; i < counts->len; i++) {
@@ -101,7 +105,7 @@ gboolean following_save_progress(Store *store, const Job *job, const LogMark *ma
         "  FROM json_to_recordset($5) counts (entity text, events bigint, written bigint, rejected bigint, version bigint)"
         "  WHERE stream_id = $1 AND name = entity AND " HELD ")"
         " UPDATE logs SET position = $4 WHERE name = $3 AND " HELD " RETURNING 1",
-        HELD_ARGS(job, mark->name, PG_INT(mark->position), text), error);
+        HELD_ARGS(job, log_state->name, PG_INT(log_state->position), text), error);
 }
 
 /* A read that has been given up on is tried again now and then, as no schedule may do so. */

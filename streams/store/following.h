@@ -6,12 +6,12 @@
 #include "planner/facts.h"
 #include "streams/store/jobs.h"
 
-/* Fills in the rest of `mark` by its name. The log's row is added if it is new: it comes before anything is
- * made in the source, so that nothing can be left there unknown. */
-gboolean following_load_log(Store *store, const Job *job, const Stream *stream, LogMark *mark,
+/* Fills in the rest of `log_state` by its name. The log's row is added if it is new: it comes before anything
+ * is made in the source, so that nothing can be left there unknown. */
+gboolean following_load_log(Store *store, const Job *job, const Stream *stream, LogState *log_state,
                             GError **error);
 /* `loss` says why the log had to be made again, or is NULL. */
-gboolean following_save_log(Store *store, const Job *job, const LogMark *mark, const char *loss,
+gboolean following_save_log(Store *store, const Job *job, const LogState *log_state, const char *loss,
                             GError **error);
 /* `written` is the newest version that the entity's table is known to hold. */
 gboolean following_save_table(Store *store, const Job *job, const char *entity, const json_t *followed,
@@ -37,8 +37,8 @@ typedef struct {
 } FollowedCounts;
 
 /* `counts` is an array of those. */
-gboolean following_save_progress(Store *store, const Job *job, const LogMark *mark, const GArray *counts,
-                                 GError **error);
+gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state,
+                                 const GArray *counts, GError **error);
 
 /* What the reads of a stream's entities have come to. */
 typedef struct {

@@ -132,7 +132,7 @@ gboolean jobs_pause(Store *store, const char *stream_id, gboolean paused, GError
 {
     return pool_run(
         store->state,
-        "WITH marked AS (UPDATE streams SET paused = $2 WHERE id = $1),"
+        "WITH changed AS (UPDATE streams SET paused = $2 WHERE id = $1),"
         " released AS (UPDATE jobs SET replica = NULL WHERE $2 AND stream_id = $1 AND replica IS NOT NULL"
         "  AND crew <> 'chores' RETURNING run_id),"
         " waiting AS (UPDATE runs SET state = 'queued' WHERE id IN (SELECT run_id FROM released))"

@@ -84,7 +84,7 @@ gboolean log_readiness(Store *store, const char *stream_id, const char *entity, 
         return FALSE;
     if (PQntuples(row) == 0)
         return fail_as(error, ERROR_INVALID, "`%s` is no longer selected", entity);
-    *readiness = (LogReadiness){.origin = pg_int(row, 0, 0),
+    *readiness = (LogReadiness){.version_base = pg_int(row, 0, 0),
                                 .is_taken_in = pg_flag(row, 0, 1),
                                 .failures = pg_int(row, 0, 2),
                                 .failure = g_strdup(pg_text(row, 0, 3))};

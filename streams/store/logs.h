@@ -25,7 +25,7 @@ gboolean log_set_error(Store *store, const char *stream_id, const char *message,
 /* How far the follower is with an entity that is waiting to be read. */
 typedef struct {
     gboolean is_taken_in; /* in this log, under the stream's present definition */
-    gint64 origin;        /* of the log */
+    gint64 version_base;  /* of the log */
     gint64 failures;      /* of the follower's job */
     char *failure;        /* the last of them, or NULL */
 } LogReadiness;

@@ -8,11 +8,11 @@ typedef struct {
 typedef struct {
     const char *query;
     const Definition *metrics;
-} Family;
+} MetricQuery;
 
 #define METRICS(...) ((const Definition[]){__VA_ARGS__, {0}})
 
-static const Family FAMILIES[] = {
+static const MetricQuery QUERIES[] = {
     {"SELECT '" WEIR_VERSION "' AS version, applied_commit AS applied, head_commit AS head, 1 FROM workspace",
      METRICS({"revision_info", "The applied commit and the branch's head."})},
     {"SELECT (applied_commit IS NULL OR applied_commit <> head_commit OR fetch_error IS NOT NULL)::int,"
@@ -85,16 +85,16 @@ static Metric *metric_new(const Definition *definition, const PGresult *rows, in
 GPtrArray *metrics_load(Store *store, GError **error)
 {
     g_autoptr(GPtrArray) metrics = g_ptr_array_new_with_free_func(metric_free);
-    for (guint i = 0; i < G_N_ELEMENTS(FAMILIES); i++) {
-        g_autoptr(PGresult) rows = pool_query(store->state, FAMILIES[i].query, PG_NO_ARGS, error);
+    for (guint i = 0; i < G_N_ELEMENTS(QUERIES); i++) {
+        g_autoptr(PGresult) rows = pool_query(store->state, QUERIES[i].query, PG_NO_ARGS, error);
         if (!rows)
             return NULL;
         int count = 0;
-        while (FAMILIES[i].metrics[count].name)
+        while (QUERIES[i].metrics[count].name)
             count++;
         int labels = PQnfields(rows) - count;
         for (int metric = 0; metric < count; metric++)
-            g_ptr_array_add(metrics, metric_new(&FAMILIES[i].metrics[metric], rows, labels, labels + metric));
+            g_ptr_array_add(metrics, metric_new(&QUERIES[i].metrics[metric], rows, labels, labels + metric));
     }
     return g_steal_pointer(&metrics);
 }

@@ -3,9 +3,9 @@
 #include "core/digest.h"
 #include "core/redact.h"
 
-/* What is sealed is {setting: {origin: value}}. */
+/* What is sealed is {setting: {digest_of_given(): value}}. */
 
-enum { ORIGIN_DIGITS = 64, DRAFT_DAYS = 7 };
+enum { DIGEST_DIGITS = 64, DRAFT_DAYS = 7 };
 
 static char *owner_of(const char *id)
 {
@@ -37,26 +37,26 @@ gboolean configs_share_addresses(const json_t *one, const json_t *other)
 
 /* What a renewed value descends from: the setting as given, or for a driver's note the whole config. The
  * addresses count, or whoever knew a spent token could have the live one sent to a server of their own. */
-static char *origin_of(const json_t *given, const char *name)
+static char *digest_of_given(const json_t *given, const char *name)
 {
     const json_t *setting = json_object_get(given, name);
-    g_autoptr(json_t) origin = json_pack("[Oo]", setting ? setting : given, addresses_of(given));
-    g_autofree char *text = json_dumps(origin, JSON_COMPACT | JSON_SORT_KEYS);
-    return digest_hex(text, ORIGIN_DIGITS);
+    g_autoptr(json_t) parts = json_pack("[Oo]", setting ? setting : given, addresses_of(given));
+    g_autofree char *text = json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
+    return digest_hex(text, DIGEST_DIGITS);
 }
 
 json_t *renewals_apply(Store *store, const char *id, const json_t *given, gboolean notes, GError **error)
 {
     g_autofree char *owner = owner_of(id);
     g_autoptr(json_t) sealed = vault_get(store->vault, owner, error);
-    json_t *config = sealed ? json_copy((json_t *)given) : NULL, *by_origin;
+    json_t *config = sealed ? json_copy((json_t *)given) : NULL, *by_digest;
     const char *name;
-    json_object_foreach(sealed, name, by_origin) {
-        g_autofree char *origin = origin_of(given, name);
-        if (!json_text(by_origin, origin) || (!notes && !json_object_get(given, name)))
+    json_object_foreach(sealed, name, by_digest) {
+        g_autofree char *digest = digest_of_given(given, name);
+        if (!json_text(by_digest, digest) || (!notes && !json_object_get(given, name)))
             continue;
-        redact_register_token(json_text(by_origin, origin), TOKEN_KEPT_FOR);
-        json_object_set(config, name, json_object_get(by_origin, origin));
+        redact_register_token(json_text(by_digest, digest), TOKEN_KEPT_FOR);
+        json_object_set(config, name, json_object_get(by_digest, digest));
     }
     return config;
 }
@@ -74,8 +74,8 @@ gboolean renewals_save(Store *store, const char *id, const json_t *given, const 
         /* What descends from an earlier value of the setting stays, as the user may go back to that. */
         if (!json_object_get(sealed, name) || !json_object_get(given, name))
             json_object_set_new(sealed, name, json_object());
-        g_autofree char *origin = origin_of(given, name);
-        json_object_set(json_object_get(sealed, name), origin, value);
+        g_autofree char *digest = digest_of_given(given, name);
+        json_object_set(json_object_get(sealed, name), digest, value);
     }
     return sealed && vault_put(store->vault, owner, sealed, error);
 }

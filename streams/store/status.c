@@ -45,26 +45,29 @@ json_t *stream_summary(Store *store, const char *id, GError **error)
         pool_rows(store->state, "SELECT * FROM stream_summaries WHERE id = $1", PG_ARGS(id), error), error);
 }
 
-static json_t *show_entity(const LiveStream *live, const Leg *leg, const json_t *stored, const json_t *due)
+static json_t *show_entity(const LiveStream *live, const Mapping *mapping, const json_t *stored,
+                           const json_t *due)
 {
     g_auto(Mode) mode = {0};
     const Flow *flow = live->stream->flow;
-    const Entity *entity = leg->entity;
-    leg_mode(flow, leg, entity, &mode, NULL, NULL);
-    g_autofree char *table = g_strconcat(live->route->schema, ".", leg->table, NULL);
-    gboolean events_only = entity && entity->events_only, own_poll = json_text(leg->layout, "poll") != NULL;
+    const Entity *entity = mapping->entity;
+    mapping_mode(flow, mapping, entity, &mode, NULL, NULL);
+    g_autofree char *table = g_strconcat(live->resolved->schema, ".", mapping->table, NULL);
+    gboolean events_only = entity && entity->events_only,
+             own_poll = json_text(mapping->layout, "poll") != NULL;
     gboolean misses_edits = entity && mode.incremental && entity->capability == CAPABILITY_CREATED_ANCHOR;
-    json_t *shown = json_pack("{ss ss ss ss ss ss? ss? ss? sO? si}", "entity", leg->name, "table", table,
-                              "mode", events_only ? "steady" : "backfill", "syncMode",
-                              events_only        ? "events"
-                              : mode.follows     ? "log"
-                              : mode.incremental ? "incremental"
-                                                 : "full",
-                              "writeMode", leg_text(flow, leg, "write_mode"), "cursor",
-                              mode.incremental ? mode.cursor : NULL, "blindSpot",
-                              entity && mode.incremental && !mode.follows ? entity->blind_spot : NULL,
-                              "warning", misses_edits ? entity->blind_spot : NULL, "nextPollAt",
-                              json_object_get(due, own_poll ? leg->written : ""), "consecutiveFailures", 0);
+    json_t *shown =
+        json_pack("{ss ss ss ss ss ss? ss? ss? sO? si}", "entity", mapping->name, "table", table, "mode",
+                  events_only ? "steady" : "backfill", "syncMode",
+                  events_only        ? "events"
+                  : mode.follows     ? "log"
+                  : mode.incremental ? "incremental"
+                                     : "full",
+                  "writeMode", mapping_text(flow, mapping, "write_mode"), "cursor",
+                  mode.incremental ? mode.cursor : NULL, "blindSpot",
+                  entity && mode.incremental && !mode.follows ? entity->blind_spot : NULL, "warning",
+                  misses_edits ? entity->blind_spot : NULL, "nextPollAt",
+                  json_object_get(due, own_poll ? mapping->written : ""), "consecutiveFailures", 0);
     json_object_update(shown, (json_t *)stored);
     return shown;
 }
@@ -72,9 +75,9 @@ static json_t *show_entity(const LiveStream *live, const Leg *leg, const json_t 
 static void show_entities(json_t *status, const LiveStream *live)
 {
     json_t *stored = json_object_get(status, "stored"), *shown = json_array(), *retired = json_array();
-    FOR_EACH(const Leg, leg, live->route->legs)
-        if (!json_flag(json_object_get(live->entities, leg->name), "retired"))
-            json_array_append_new(shown, show_entity(live, leg, json_object_get(stored, leg->name),
+    FOR_EACH(const Mapping, mapping, live->resolved->mappings)
+        if (!json_flag(json_object_get(live->entities, mapping->name), "retired"))
+            json_array_append_new(shown, show_entity(live, mapping, json_object_get(stored, mapping->name),
                                                      json_object_get(status, "due")));
     const char *name;
     json_t *row;
@@ -82,7 +85,7 @@ static void show_entities(json_t *status, const LiveStream *live)
         if (json_flag(row, "retired"))
             json_array_append_new(retired, json_string(name));
     json_object_update_new(status, json_pack("{so so sb}", "entities", shown, "retired", retired,
-                                             "takesWebhooks", live->route->source->sends_webhooks));
+                                             "takesWebhooks", live->resolved->source->sends_webhooks));
     json_object_del(status, "due");
     json_object_del(status, "stored");
 }

@@ -49,7 +49,7 @@ LiveStream *stream_load(Store *store, const char *id, const char *only, GError *
         source ? connection_facts(store, live->stream->destination_id, error) : NULL;
     if (!destination)
         return NULL;
-    live->route = route_new(live->stream->flow, source, destination, live->entities);
+    live->resolved = resolved_flow_new(live->stream->flow, source, destination, live->entities);
     return g_steal_pointer(&live);
 }
 
@@ -57,7 +57,7 @@ void live_stream_free(LiveStream *live)
 {
     g_clear_pointer(&live->stream, stream_free);
     json_decref(live->entities);
-    g_clear_pointer(&live->route, route_free);
+    g_clear_pointer(&live->resolved, resolved_flow_free);
     g_free(live);
 }
 

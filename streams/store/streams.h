@@ -1,7 +1,7 @@
 /* Reading streams from state. */
 #pragma once
 
-#include "planner/route.h"
+#include "planner/resolved_flow.h"
 #include "streams/store/store.h"
 
 /* One stream, laid over its connections as they are now. */
@@ -10,10 +10,10 @@ typedef struct {
     gboolean paused, removed, webhook_open;
     json_t *entities; /* by name: {"table", "place", "epoch", "rebuild", "retired", "missing", "inDoubt",
                          "gap", "followed", "logWritten"} */
-    Route *route;
+    ResolvedFlow *resolved;
 } LiveStream;
 
-/* With `only`, just that entity's row is read and there is no route. */
+/* With `only`, just that entity's row is read and there is no resolved flow. */
 LiveStream *stream_load(Store *store, const char *id, const char *only, GError **error);
 void live_stream_free(LiveStream *live);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LiveStream, live_stream_free)

@@ -25,7 +25,7 @@ void token_holder_clear(TokenHolder *holder)
     g_free(holder->role);
 }
 
-json_t *tokens_add(Store *store, const char *id, const char *hash, const TokenSpec *spec, GError **error)
+json_t *tokens_add(Store *store, const char *id, const char *hash, const NewToken *spec, GError **error)
 {
     return pool_json(
         store->state,

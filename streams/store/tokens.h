@@ -11,7 +11,7 @@ typedef struct {
     const char *name, *role;
     gboolean may_write;
     gint64 seconds; /* until it expires; 0 for never */
-} TokenSpec;
+} NewToken;
 
 typedef struct {
     char *name, *role;
@@ -23,7 +23,7 @@ gboolean tokens_find(Store *store, const char *hash, TokenHolder *holder, GError
 void token_holder_clear(TokenHolder *holder);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TokenHolder, token_holder_clear)
 /* JSON null when its name is taken. */
-json_t *tokens_add(Store *store, const char *id, const char *hash, const TokenSpec *spec, GError **error);
+json_t *tokens_add(Store *store, const char *id, const char *hash, const NewToken *spec, GError **error);
 /* Newest first, behind the id `after` unless that is NULL. */
 json_t *tokens_list(Store *store, const char *after, gint64 limit, GError **error);
 /* The one with that name or id, or else that hash. JSON null when there is none. */

@@ -28,7 +28,7 @@ typedef struct {
 
 static gboolean open_transfer(Drain *drain, const char *entity, GError **error)
 {
-    if (drain->transfer && g_str_equal(drain->transfer->leg->name, entity))
+    if (drain->transfer && g_str_equal(drain->transfer->mapping->name, entity))
         return TRUE;
     g_clear_pointer(&drain->transfer, transfer_free);
     g_autoptr(Transfer) transfer = transfer_open(drain->links, drain->job, entity, LANE_EVENTS, error);
@@ -58,7 +58,7 @@ static guint member(const Drain *drain, guint place)
 
 static void on_reject(gpointer context, const Batch *batch, guint row, const char *reason)
 {
-    set_aside(context, member(context, batch_version(batch, row)->origin), reason);
+    set_aside(context, member(context, batch_version(batch, row)->ordinal), reason);
 }
 
 static gboolean collect(gpointer batches, Batch *batch, G_GNUC_UNUSED GError **error)
@@ -114,7 +114,7 @@ static gboolean write_events(Drain *drain, GError **error)
     FOR_EACH(Batch, batch, batches) {
         gboolean last = batch_index + 1 == batches->len;
         guint through = last          ? drain->members->len
-                        : batch->rows ? batch_version(batch, batch->rows - 1)->origin
+                        : batch->rows ? batch_version(batch, batch->rows - 1)->ordinal
                                       : covered;
         for (; covered < through; covered++)
             drain->applied = drain->group->numbers[member(drain, covered)];
@@ -123,11 +123,11 @@ static gboolean write_events(Drain *drain, GError **error)
             return FALSE;
     }
     return batches &&
-           entity_count_events(drain->links->store, drain->job->stream_id, drain->transfer->leg->name,
+           entity_count_events(drain->links->store, drain->job->stream_id, drain->transfer->mapping->name,
                                drain->members->len, tally.written, tally.rejected, error);
 }
 
-static gboolean mark_doubt(Drain *drain, const char *entity, gboolean doubt, GError **error)
+static gboolean set_in_doubt(Drain *drain, const char *entity, gboolean doubt, GError **error)
 {
     if (doubt)
         json_object_set_new(drain->in_doubt, entity, json_true());
@@ -165,7 +165,7 @@ static gboolean apply_to_entity(Drain *drain, const char *entity, const GArray *
         return TRUE;
     gsize doubts;
     return transfer_count_doubts(drain->transfer, &doubts, error) &&
-           (doubts == 0 || mark_doubt(drain, entity, TRUE, error));
+           (doubts == 0 || set_in_doubt(drain, entity, TRUE, error));
 }
 
 static gboolean apply_or_set_aside(Drain *drain, const char *entity, const GArray *indexes, GError **error)
@@ -182,7 +182,7 @@ static gboolean apply_or_set_aside(Drain *drain, const char *entity, const GArra
     return TRUE;
 }
 
-/* For each selected entity's Leg, the indexes of its events. */
+/* For each selected entity's Mapping, the indexes of its events. */
 static GHashTable *route_events(const Drain *drain, GError **error)
 {
     const Stream *stream = drain->live->stream;
@@ -200,11 +200,11 @@ static GHashTable *route_events(const Drain *drain, GError **error)
             set_aside(drain, index,
                       failure ? failure->message : "the flow's source no longer sends webhooks");
         FOR_EACH(const char, entity, entities) {
-            Leg *leg = g_hash_table_lookup(drain->live->route->by_name, entity);
-            if (leg && !g_hash_table_contains(routed, leg))
-                g_hash_table_insert(routed, leg, g_array_new(FALSE, FALSE, sizeof(guint)));
-            if (leg)
-                g_array_append_val(g_hash_table_lookup(routed, leg), index);
+            Mapping *mapping = g_hash_table_lookup(drain->live->resolved->by_name, entity);
+            if (mapping && !g_hash_table_contains(routed, mapping))
+                g_hash_table_insert(routed, mapping, g_array_new(FALSE, FALSE, sizeof(guint)));
+            if (mapping)
+                g_array_append_val(g_hash_table_lookup(routed, mapping), index);
         }
     }
     return routed;
@@ -213,9 +213,9 @@ static GHashTable *route_events(const Drain *drain, GError **error)
 static gboolean apply_routed(Drain *drain, GError **error)
 {
     g_autoptr(GHashTable) routed = route_events(drain, error);
-    FOR_EACH(const Leg, leg, routed ? drain->live->route->legs : NULL)
-        if (g_hash_table_contains(routed, leg) &&
-            !apply_or_set_aside(drain, leg->name, g_hash_table_lookup(routed, leg), error))
+    FOR_EACH(const Mapping, mapping, routed ? drain->live->resolved->mappings : NULL)
+        if (g_hash_table_contains(routed, mapping) &&
+            !apply_or_set_aside(drain, mapping->name, g_hash_table_lookup(routed, mapping), error))
             return FALSE;
     return routed != NULL;
 }
@@ -234,16 +234,16 @@ static gboolean fetch_doubted(Drain *drain, GError **error)
     if (g_get_monotonic_time() - drain->last_fetch < FETCH_EVERY)
         return TRUE;
     drain->last_fetch = g_get_monotonic_time();
-    FOR_EACH(const Leg, leg, drain->live->route->legs) {
-        if (!json_object_get(drain->in_doubt, leg->name))
+    FOR_EACH(const Mapping, mapping, drain->live->resolved->mappings) {
+        if (!json_object_get(drain->in_doubt, mapping->name))
             continue;
         /* A rebuild reads every record anyway. */
-        gboolean awaits_rebuild = json_flag(json_object_get(drain->live->entities, leg->name), "rebuild");
+        gboolean awaits_rebuild = json_flag(json_object_get(drain->live->entities, mapping->name), "rebuild");
         gsize count = 0;
-        if (!awaits_rebuild && (!open_transfer(drain, leg->name, error) ||
+        if (!awaits_rebuild && (!open_transfer(drain, mapping->name, error) ||
                                 !transfer_fetch_doubted(drain->transfer, &(Tally){0}, &count, error)))
             return FALSE;
-        if (count == 0 && !mark_doubt(drain, leg->name, FALSE, error))
+        if (count == 0 && !set_in_doubt(drain, mapping->name, FALSE, error))
             return FALSE;
     }
     return TRUE;
@@ -278,9 +278,9 @@ gboolean run_drain(Links *links, Job *job, GError **error)
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(guint));
     /* A provider that no longer answers must not hold up a teardown for ever. */
     gboolean gives_up = live->removed && job->failures >= MOST_LAST_FETCHES;
-    FOR_EACH(const Leg, leg, gives_up ? NULL : live->route->legs)
-        if (json_flag(json_object_get(live->entities, leg->name), "inDoubt"))
-            json_object_set_new(in_doubt, leg->name, json_true());
+    FOR_EACH(const Mapping, mapping, gives_up ? NULL : live->resolved->mappings)
+        if (json_flag(json_object_get(live->entities, mapping->name), "inDoubt"))
+            json_object_set_new(in_doubt, mapping->name, json_true());
     Drain drain = {.links = links, .job = job, .live = live, .in_doubt = in_doubt, .members = members};
     gboolean ok = drain_inbox(&drain, error);
     g_clear_pointer(&drain.transfer, transfer_free);

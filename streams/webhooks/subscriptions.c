@@ -65,7 +65,7 @@ static gboolean hook_load(Hook *hook, Links *links, const char *stream_id, GErro
         return FALSE;
     links_name(links, hook->live->stream->slug);
     Drivers drivers;
-    if (!drivers_find(store, hook->live->route->source->connector, &drivers, error))
+    if (!drivers_find(store, hook->live->resolved->source->connector, &drivers, error))
         return FALSE;
     hook->connector = drivers.connector;
     if (hook->live->webhook_open && hook->connector->webhooks)
@@ -85,11 +85,11 @@ static gboolean can_verify(const Hook *hook)
     return hook->secrets[0] || hook->connector->webhooks->has_public_key(hook->connector);
 }
 
-static GStrv entity_names(const Route *route)
+static GStrv entity_names(const ResolvedFlow *resolved)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    FOR_EACH(const Leg, leg, route->legs)
-        g_strv_builder_add(names, leg->name);
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
+        g_strv_builder_add(names, mapping->name);
     return g_strv_builder_end(names);
 }
 
@@ -98,7 +98,7 @@ static gboolean ask_provider(const Hook *hook, gboolean recreate, Subscription *
     const Stream *stream = hook->live->stream;
     Store *store = hook->links->store;
     const char *known = hook->stored.subscription_id;
-    g_auto(GStrv) entities = entity_names(hook->live->route);
+    g_auto(GStrv) entities = entity_names(hook->live->resolved);
     SubscriptionRequest request = {hook->url, entities,
                                    known ? known : flow_text(stream->flow, "live.provider_webhook_id"),
                                    hook->secrets[0], recreate};

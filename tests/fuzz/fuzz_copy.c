@@ -1,7 +1,7 @@
 #include "core/pg/copy_out.h"
 #include "tests/fuzz/fuzz.h"
 
-enum { WIDTH = 3, BYTES_COLUMN = 1, SEPARATOR = 0xfe, NULL_MARK = 0xfd };
+enum { WIDTH = 3, BYTES_COLUMN = 1, SEPARATOR = 0xfe, NULL_TEXT = 0xfd };
 
 typedef struct {
     const guchar *bytes;
@@ -78,7 +78,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (guint i = 0; i < WIDTH; i++) {
         const guchar *stop = memchr(at, SEPARATOR, end - at);
         gint32 length = (gint32)((stop ? stop : end) - at);
-        values[i] = (Value){at, length == 1 && *at == NULL_MARK ? CELL_NULL : length};
+        values[i] = (Value){at, length == 1 && *at == NULL_TEXT ? CELL_NULL : length};
         at = stop ? stop + 1 : end;
     }
     for (Encoding encoding = ENCODING_TEXT; encoding <= ENCODING_PG_BINARY; encoding++) {

@@ -24,20 +24,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     schema_put(columns, &(Column){.name = "b", .type = TYPE_BYTES});
     schema_put(columns, &(Column){.name = "m", .type = TYPE_OTHER, .pg_type = "numeric(19,2)[]"});
     schema_put(columns, &(Column){.name = "e", .type = TYPE_OTHER, .pg_type = "text[]"});
-    g_autoptr(json_t) shape =
+    g_autoptr(json_t) structure =
         json_pack("{si s{s{s{ss} s{ss ss ss}}}}", "id", 1, "layout", "notes", "m", "money scale", "2", "e",
                   "only labels", "", "label 1", "61", "delimiter", ":");
     LogTable table = {
-        .columns = columns, .key = (char *[]){"k", NULL}, .keeps_deleted = size % 2, .shape = shape};
+        .columns = columns, .key = (char *[]){"k", NULL}, .keeps_deleted = size % 2, .structure = structure};
     g_autoptr(GPtrArray) tables = g_ptr_array_new();
     g_ptr_array_add(tables, &table);
-    g_autoptr(Pgoutput) decoder = pgoutput_new(tables, &(LogMark){.origin = G_MAXINT64 / 4}, NULL);
+    g_autoptr(Pgoutput) decoder = pgoutput_new(tables, &(LogState){.version_base = G_MAXINT64 / 4}, NULL);
     for (size_t at = 0; at < size && at + data[at] < size; at += data[at] + 1) {
         g_autofree char *message = g_memdup2(data + at, data[at] + 1);
         if (!pgoutput_decode(decoder, message + 1, data[at], NULL))
             break;
     }
-    g_autoptr(Changes) changes = pgoutput_take(decoder);
+    g_autoptr(LogChanges) changes = pgoutput_take(decoder);
     if (changes->tables[0].batch) {
         batch_fold(changes->tables[0].batch, table.key);
         check_cells(changes->tables[0].batch);

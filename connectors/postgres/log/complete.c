@@ -40,7 +40,7 @@ static void append_key_cell(GString *sql, const Batch *batch, guint row, guint c
                bytes, pg_type_of(described));
 }
 
-/* The rows that lack a value, as VALUES of their number and key. Marks the columns that they lack. */
+/* The rows that lack a value, as VALUES of their number and key. Notes the columns that they lack. */
 static GString *lacking_rows(const Completion *completion, gboolean *lacked)
 {
     const Batch *batch = completion->batch;
@@ -113,7 +113,7 @@ gboolean log_complete(Source *source, const LogTable *table, Batch *batch, gbool
     g_autoptr(Batch) taken = batch;
     Decoding decoding = {charset_of(pg_of(source)), sink};
     sink = charset_sink(&decoding);
-    Completion completion = {table, batch, all, json_flag(table->shape, "repeats"), sink, 0};
+    Completion completion = {table, batch, all, json_flag(table->structure, "repeats"), sink, 0};
     g_autofree gboolean *lacked = g_new0(gboolean, schema_width(table->columns));
     g_autoptr(GString) rows = lacking_rows(&completion, lacked);
     if (rows->len == 0)

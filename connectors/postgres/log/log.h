@@ -12,7 +12,7 @@ gboolean slot_check_source(Pg *pg, const char *name, GError **error);
 /* As a synchronous standby Weir would hold up every commit, and those that it waits to see for ever. */
 gboolean slot_check_standbys(Pg *pg, GError **error);
 /* `server` identifies the cluster and its timeline. */
-gboolean slot_make_usable(Source *source, const char *server, LogMark *mark, const char **loss,
+gboolean slot_make_usable(Source *source, const char *server, LogState *log_state, const char **loss,
                           GError **error);
 gboolean slot_measure(Source *source, const char *name, gint64 *retained, GError **error);
 gboolean slot_drop(Source *source, const char *name, GError **error);
@@ -25,7 +25,7 @@ gboolean publication_find_gap(Source *source, const LogTable *table, const json_
                               GError **error);
 
 /* waits.c: what keeps reads and the log in step. */
-gboolean log_await_visible(Source *source, const Changes *changes, GError **error);
+gboolean log_await_visible(Source *source, const LogChanges *changes, GError **error);
 gboolean log_catch_up(Source *source, const char *name, gint64 *position, GError **error);
 /* Begins the transaction of a read that a log follows on from. */
 gboolean log_begin_read(Source *source, const ReadRequest *request, GError **error);

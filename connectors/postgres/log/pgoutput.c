@@ -9,7 +9,7 @@
 typedef struct {
     const char *at, *end;
     gboolean broken;
-} Input;
+} MessageBytes;
 
 /* A column's value inside a message. */
 typedef struct {
@@ -25,20 +25,20 @@ typedef struct {
     TextForms *forms;
     Value *old, *new;
     RowVersion last; /* of its last row */
-} Relation;
+} LoggedTable;
 
 struct Pgoutput {
     GHashTable *relations; /* by id */
     const Charset *charset;
-    Changes *changes;
+    LogChanges *changes;
     gsize bytes;
-    gint64 origin;
+    gint64 version_base;
     gint64 version; /* of the transaction in hand; 0 between transactions */
     guint32 transaction;
     guint32 partition; /* of the next change, if one has just been described */
 };
 
-static const char *take_bytes(Input *input, gsize count)
+static const char *take_bytes(MessageBytes *input, gsize count)
 {
     input->broken = input->broken || count > (gsize)(input->end - input->at);
     if (input->broken)
@@ -47,7 +47,7 @@ static const char *take_bytes(Input *input, gsize count)
     return input->at - count;
 }
 
-static guint64 take_number(Input *input, gsize size)
+static guint64 take_number(MessageBytes *input, gsize size)
 {
     const guchar *bytes = (const guchar *)take_bytes(input, size);
     guint64 number = 0;
@@ -56,35 +56,35 @@ static guint64 take_number(Input *input, gsize size)
     return number;
 }
 
-static const char *take_name(Input *input)
+static const char *take_name(MessageBytes *input)
 {
     const char *name = take_bytes(input, strnlen(input->at, input->end - input->at) + 1);
     return name ? name : "";
 }
 
 /* No server gets to 2^62, which keeps versions from overflowing. */
-static gint64 take_position(Input *input)
+static gint64 take_position(MessageBytes *input)
 {
     guint64 position = take_number(input, 8);
     input->broken = input->broken || position >> 62;
     return input->broken ? 0 : (gint64)position;
 }
 
-static Relation *take_relation(const Pgoutput *decoder, Input *input)
+static LoggedTable *take_relation(const Pgoutput *decoder, MessageBytes *input)
 {
     return g_hash_table_lookup(decoder->relations, GUINT_TO_POINTER(take_number(input, 4)));
 }
 
-static guint width_of(const Relation *relation)
+static guint width_of(const LoggedTable *relation)
 {
     return schema_width(relation->table->columns);
 }
 
 /* Before a partition's first change, the server describes its table and then the partition itself. */
-static void describe(Pgoutput *decoder, Input *input)
+static void describe(Pgoutput *decoder, MessageBytes *input)
 {
     guint32 id = take_number(input, 4);
-    Relation *relation = g_hash_table_lookup(decoder->relations, GUINT_TO_POINTER(id));
+    LoggedTable *relation = g_hash_table_lookup(decoder->relations, GUINT_TO_POINTER(id));
     decoder->partition = relation ? 0 : id;
     if (!relation)
         return;
@@ -103,7 +103,7 @@ static void describe(Pgoutput *decoder, Input *input)
 }
 
 /* Generated columns are never sent, nor are those that were added after the change was made. */
-static void take_tuple(const Relation *relation, Input *input, Value *values)
+static void take_tuple(const LoggedTable *relation, MessageBytes *input, Value *values)
 {
     for (guint i = 0; i < width_of(relation); i++)
         values[i] = (Value){NULL, CELL_UNSENT};
@@ -125,7 +125,7 @@ static void take_tuple(const Relation *relation, Input *input, Value *values)
 /* The log has each label as it was spelt at the time. Say 'sda' is added, used and then renamed to 'sad', all
  * between two surveys. The second sees only that 'sad' is new, so the value is read from the table instead.
  */
-static void drop_unknown_labels(Pgoutput *decoder, const Relation *relation, Value *values)
+static void drop_unknown_labels(Pgoutput *decoder, const LoggedTable *relation, Value *values)
 {
     for (guint i = 0; i < width_of(relation); i++) {
         if (values[i].length < 0 ||
@@ -137,7 +137,7 @@ static void drop_unknown_labels(Pgoutput *decoder, const Relation *relation, Val
 }
 
 /* In a bare key, NULL is how the server writes a column that is no part of it. */
-static gboolean has_key(const Relation *relation, const Value *values, gboolean bare)
+static gboolean has_key(const LoggedTable *relation, const Value *values, gboolean bare)
 {
     for (guint i = 0; i < width_of(relation); i++)
         if (relation->in_key[i] && values[i].length < (bare ? 0 : CELL_NULL))
@@ -145,13 +145,13 @@ static gboolean has_key(const Relation *relation, const Value *values, gboolean 
     return TRUE;
 }
 
-static void add_row(Pgoutput *decoder, Relation *relation, const Value *values, RowVersion version)
+static void add_row(Pgoutput *decoder, LoggedTable *relation, const Value *values, RowVersion version)
 {
     const LogTable *table = relation->table;
     TableChanges *changes = &decoder->changes->tables[relation->index];
     if (!changes->batch)
         changes->batch = batch_new(table->columns, ENCODING_TEXT);
-    version.origin = relation->last.earliest == decoder->version ? relation->last.origin + 1 : 1;
+    version.ordinal = relation->last.earliest == decoder->version ? relation->last.ordinal + 1 : 1;
     version.earliest = version.latest = decoder->version;
     relation->last = version;
     Batch *batch = changes->batch;
@@ -172,7 +172,7 @@ static void add_row(Pgoutput *decoder, Relation *relation, const Value *values, 
 }
 
 /* Fills the new row's unchanged values from the old one where that has them. Says whether the key changed. */
-static gboolean carry_over(Relation *relation)
+static gboolean carry_over(LoggedTable *relation)
 {
     Value *old = relation->old, *new = relation->new;
     gboolean moved = FALSE;
@@ -192,7 +192,7 @@ static gboolean carry_over(Relation *relation)
 }
 
 /* The columns that are not selected do not count. */
-static gboolean is_too_large(const Relation *relation)
+static gboolean is_too_large(const LoggedTable *relation)
 {
     gsize bytes = 0;
     for (guint i = 0; i < width_of(relation); i++)
@@ -200,7 +200,7 @@ static gboolean is_too_large(const Relation *relation)
     return bytes > BATCH_MAX_ROW_BYTES;
 }
 
-static void note_partition(Pgoutput *decoder, const Relation *relation)
+static void note_partition(Pgoutput *decoder, const LoggedTable *relation)
 {
     if (relation && decoder->partition) {
         json_t **partitions = &decoder->changes->tables[relation->index].partitions;
@@ -212,10 +212,10 @@ static void note_partition(Pgoutput *decoder, const Relation *relation)
 }
 
 /* An insert, update or delete: perhaps an old row or its key, and unless it is a delete a new row. */
-static void change(Pgoutput *decoder, Input *input, guint kind)
+static void change(Pgoutput *decoder, MessageBytes *input, guint kind)
 {
     gboolean has_new = kind != 'D';
-    Relation *relation = take_relation(decoder, input);
+    LoggedTable *relation = take_relation(decoder, input);
     note_partition(decoder, relation);
     if (!relation)
         return;
@@ -251,14 +251,14 @@ static void advance(Pgoutput *decoder, gint64 position)
         decoder->changes->position = MAX(decoder->changes->position, position);
 }
 
-static void decode_data(Pgoutput *decoder, Input *input)
+static void decode_data(Pgoutput *decoder, MessageBytes *input)
 {
     take_bytes(input, 24);
     guint kind = take_number(input, 1);
     switch (kind) {
     case 'B':
         /* One more, so that it is newer than a read that is as of the very position where it commits. */
-        decoder->version = decoder->origin + take_position(input) + 1;
+        decoder->version = decoder->version_base + take_position(input) + 1;
         take_bytes(input, 8);
         decoder->transaction = take_number(input, 4);
         break;
@@ -286,7 +286,7 @@ static void decode_data(Pgoutput *decoder, Input *input)
 
 gboolean pgoutput_decode(Pgoutput *decoder, const char *message, gsize length, GError **error)
 {
-    Input input = {message, message + length, FALSE};
+    MessageBytes input = {message, message + length, FALSE};
     guint kind = take_number(&input, 1);
     if (kind == 'w')
         decode_data(decoder, &input);
@@ -301,24 +301,24 @@ gboolean pgoutput_is_full(const Pgoutput *decoder)
     return decoder->bytes >= BATCH_TARGET_BYTES;
 }
 
-Changes *pgoutput_take(Pgoutput *decoder)
+LogChanges *pgoutput_take(Pgoutput *decoder)
 {
-    Changes *taken = decoder->changes;
-    decoder->changes = changes_new(taken->count, taken->position);
+    LogChanges *taken = decoder->changes;
+    decoder->changes = log_changes_new(taken->count, taken->position);
     decoder->bytes = 0;
     return taken;
 }
 
-static Relation *relation_new(const LogTable *table, guint index)
+static LoggedTable *relation_new(const LogTable *table, guint index)
 {
     guint width = schema_width(table->columns);
-    Relation *relation = g_new(Relation, 1);
-    *relation = (Relation){
+    LoggedTable *relation = g_new(LoggedTable, 1);
+    *relation = (LoggedTable){
         table,
         index,
         g_array_new(FALSE, FALSE, sizeof(int)),
         g_new0(gboolean, width),
-        text_forms_new(table->columns, json_object_get(json_object_get(table->shape, "layout"), "notes")),
+        text_forms_new(table->columns, json_object_get(json_object_get(table->structure, "layout"), "notes")),
         g_new0(Value, width),
         g_new0(Value, width),
         {0}};
@@ -329,7 +329,7 @@ static Relation *relation_new(const LogTable *table, guint index)
 
 static void relation_free(gpointer data)
 {
-    Relation *relation = data;
+    LoggedTable *relation = data;
     g_array_unref(relation->places);
     g_free(relation->in_key);
     text_forms_free(relation->forms);
@@ -338,16 +338,16 @@ static void relation_free(gpointer data)
     g_free(relation);
 }
 
-Pgoutput *pgoutput_new(const GPtrArray *tables, const LogMark *mark, const Charset *charset)
+Pgoutput *pgoutput_new(const GPtrArray *tables, const LogState *log_state, const Charset *charset)
 {
     Pgoutput *decoder = g_new0(Pgoutput, 1);
     decoder->charset = charset;
     decoder->relations = g_hash_table_new_full(NULL, NULL, NULL, relation_free);
-    decoder->changes = changes_new(tables->len, mark->position);
-    decoder->origin = mark->origin;
+    decoder->changes = log_changes_new(tables->len, log_state->position);
+    decoder->version_base = log_state->version_base;
     FOR_EACH(const LogTable, table, tables)
-        if (table->shape)
-            g_hash_table_insert(decoder->relations, GUINT_TO_POINTER(json_int(table->shape, "id")),
+        if (table->structure)
+            g_hash_table_insert(decoder->relations, GUINT_TO_POINTER(json_int(table->structure, "id")),
                                 relation_new(table, table_index));
     return decoder;
 }
@@ -355,6 +355,6 @@ Pgoutput *pgoutput_new(const GPtrArray *tables, const LogMark *mark, const Chars
 void pgoutput_free(Pgoutput *decoder)
 {
     g_hash_table_unref(decoder->relations);
-    changes_free(decoder->changes);
+    log_changes_free(decoder->changes);
     g_free(decoder);
 }

@@ -6,9 +6,9 @@
 
 typedef struct Pgoutput Pgoutput;
 
-/* `tables` hold LogTable, and outlive it. Each is known by the "id" of its shape. The messages are in
+/* `tables` hold LogTable, and outlive it. Each is known by the "id" of its structure. The messages are in
  * `charset`, and the cells stay in it. */
-Pgoutput *pgoutput_new(const GPtrArray *tables, const LogMark *mark, const Charset *charset);
+Pgoutput *pgoutput_new(const GPtrArray *tables, const LogState *log_state, const Charset *charset);
 void pgoutput_free(Pgoutput *decoder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pgoutput, pgoutput_free)
 
@@ -16,4 +16,4 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pgoutput, pgoutput_free)
 gboolean pgoutput_decode(Pgoutput *decoder, const char *message, gsize length, GError **error);
 gboolean pgoutput_is_full(const Pgoutput *decoder);
 /* All that was decoded since the last call. */
-Changes *pgoutput_take(Pgoutput *decoder);
+LogChanges *pgoutput_take(Pgoutput *decoder);

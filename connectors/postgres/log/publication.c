@@ -59,7 +59,7 @@ static const char SURVEY[] =
     "  FROM pg_attribute a, LATERAL (SELECT %s AS notes OFFSET 0) noted"
     "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) columns";
 
-enum { AT_NAME, AT_RELATION, AT_OBSTACLE, AT_PUBLISHED, AT_GRANT, AT_SHAPE };
+enum { AT_NAME, AT_RELATION, AT_OBSTACLE, AT_PUBLISHED, AT_GRANT, AT_STRUCTURE };
 
 /* With no writer in the middle of a transaction, each change is either in the log or seen by the next read.
  */
@@ -160,7 +160,7 @@ static json_t *verdict(const char *name, const PGresult *rows, int row)
     if (pg_text(rows, row, AT_OBSTACLE))
         return json_string(pg_text(rows, row, AT_OBSTACLE));
     if (pg_flag(rows, row, AT_PUBLISHED))
-        return pg_json(rows, row, AT_SHAPE);
+        return pg_json(rows, row, AT_STRUCTURE);
     if (!pg_text(rows, row, AT_GRANT))
         return json_string("it is published as soon as no long transaction is writing to it");
     g_autofree char *statements = addition(name, rows, row);
@@ -179,16 +179,16 @@ json_t *publication_survey(Source *source, const char *name, const GPtrArray *ta
     return survey;
 }
 
-static json_t *from_layout(const json_t *shape, const char *part)
+static json_t *from_layout(const json_t *structure, const char *part)
 {
-    return json_object_get(json_object_get(shape, "layout"), part);
+    return json_object_get(json_object_get(structure, "layout"), part);
 }
 
 static gboolean has_new_column(const LogTable *table, const json_t *former)
 {
     const char *name;
     json_t *column;
-    json_object_foreach(from_layout(table->shape, "columns"), name, column)
+    json_object_foreach(from_layout(table->structure, "columns"), name, column)
         if (selection_includes(table->selection, name) &&
             !json_equal(column, json_object_get(from_layout(former, "columns"), name)))
             return TRUE;
@@ -200,7 +200,7 @@ static gboolean has_changed_type(const LogTable *table, const json_t *former)
 {
     FOR_EACH(const Column, column, table->columns->columns)
         if (type_notes_differ(json_object_get(from_layout(former, "notes"), column->name),
-                              json_object_get(from_layout(table->shape, "notes"), column->name)))
+                              json_object_get(from_layout(table->structure, "notes"), column->name)))
             return TRUE;
     return FALSE;
 }
@@ -216,10 +216,10 @@ gboolean publication_find_gap(Source *source, const LogTable *table, const json_
                               GError **error)
 {
     *gap = GAP_UNKNOWN;
-    if (!json_equal(from_layout(former, "identity"), from_layout(table->shape, "identity")))
+    if (!json_equal(from_layout(former, "identity"), from_layout(table->structure, "identity")))
         return TRUE;
     g_autofree char *before = json_to_text(json_object_get(former, "files"));
-    g_autofree char *now = json_to_text(json_object_get(table->shape, "files"));
+    g_autofree char *now = json_to_text(json_object_get(table->structure, "files"));
     g_autoptr(PGresult) differ = pg_query(pg_of(source), FILES_DIFFER, PG_ARGS(before, now), error);
     if (differ)
         *gap = pg_flag(differ, 0, 0) || has_changed_type(table, former) ? GAP_ROWS

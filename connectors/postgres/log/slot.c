@@ -77,17 +77,17 @@ gboolean slot_drop(Source *source, const char *name, GError **error)
 
 /* A position is remembered before it is acknowledged, so a slot that is further on was moved by someone else.
  */
-static const char *find_loss(const PGresult *slot, const char *server, const LogMark *mark)
+static const char *find_loss(const PGresult *slot, const char *server, const LogState *log_state)
 {
-    if (g_strcmp0(mark->server, server) != 0)
+    if (g_strcmp0(log_state->server, server) != 0)
         return "the source is another server or database, or was restored; drop this slot and its publication where the former one still has them";
     if (PQntuples(slot) == 0)
         return "the replication slot was dropped";
     if (pg_flag(slot, 0, INVALID))
         return "the replication slot was invalidated, as by `max_slot_wal_keep_size`";
-    if (pg_int(slot, 0, CONFIRMED) > mark->position)
+    if (pg_int(slot, 0, CONFIRMED) > log_state->position)
         return "the replication slot was recreated or advanced";
-    if (pg_int(slot, 0, END_OF_LOG) < mark->position)
+    if (pg_int(slot, 0, END_OF_LOG) < log_state->position)
         return "the source was restored";
     return pg_flag(slot, 0, PUBLISHED) ? NULL : "the publication was dropped or altered";
 }
@@ -101,35 +101,35 @@ static char *creation(const Pg *pg, const char *name)
 
 /* The publication must be older than the slot, which reads it as it was at each change. Versions start from
  * the clock in nanoseconds and rise by one a byte, so that those of any later log are higher. */
-static gboolean make(Source *source, const char *server, LogMark *mark, GError **error)
+static gboolean make(Source *source, const char *server, LogState *log_state, GError **error)
 {
-    g_autofree char *publication = creation(pg_of(source), mark->name);
-    if (!slot_drop(source, mark->name, error) || !pg_script(pg_of(source), publication, error))
+    g_autofree char *publication = creation(pg_of(source), log_state->name);
+    if (!slot_drop(source, log_state->name, error) || !pg_script(pg_of(source), publication, error))
         return FALSE;
     g_autoptr(PGresult) made =
         pg_query(pg_of(source), "SELECT lsn - '0/0' FROM pg_create_logical_replication_slot($1, 'pgoutput')",
-                 PG_ARGS(mark->name), error);
+                 PG_ARGS(log_state->name), error);
     if (!made)
         return FALSE;
-    gint64 first_version = MAX(g_get_real_time() * 1000, mark->origin + mark->position + 1);
-    mark->position = pg_int(made, 0, 0);
-    mark->origin = first_version - mark->position;
-    g_free(mark->server);
-    mark->server = g_strdup(server);
+    gint64 first_version = MAX(g_get_real_time() * 1000, log_state->version_base + log_state->position + 1);
+    log_state->position = pg_int(made, 0, 0);
+    log_state->version_base = first_version - log_state->position;
+    g_free(log_state->server);
+    log_state->server = g_strdup(server);
     return TRUE;
 }
 
-gboolean slot_make_usable(Source *source, const char *server, LogMark *mark, const char **loss,
+gboolean slot_make_usable(Source *source, const char *server, LogState *log_state, const char **loss,
                           GError **error)
 {
     *loss = NULL;
-    if (!mark->server)
-        return make(source, server, mark, error);
-    g_autoptr(PGresult) slot = release(source, mark->name, error)
-                                   ? pg_query(pg_of(source), CONDITION, PG_ARGS(mark->name), error)
+    if (!log_state->server)
+        return make(source, server, log_state, error);
+    g_autoptr(PGresult) slot = release(source, log_state->name, error)
+                                   ? pg_query(pg_of(source), CONDITION, PG_ARGS(log_state->name), error)
                                    : NULL;
-    *loss = slot ? find_loss(slot, server, mark) : NULL;
-    return slot && (!*loss || make(source, server, mark, error));
+    *loss = slot ? find_loss(slot, server, log_state) : NULL;
+    return slot && (!*loss || make(source, server, log_state, error));
 }
 
 gboolean slot_measure(Source *source, const char *name, gint64 *retained, GError **error)

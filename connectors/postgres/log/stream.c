@@ -33,10 +33,10 @@ static void close_log(Log *log)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Log, close_log)
 
 /* Connects first, so that no slot is made that could not be read. */
-static Log *open_log(Source *base, LogMark *mark, const char **loss, GError **error)
+static Log *open_log(Source *base, LogState *log_state, const char **loss, GError **error)
 {
     const PostgresSource *source = (PostgresSource *)base;
-    if (!slot_check_source(source->pg, mark->name, error))
+    if (!slot_check_source(source->pg, log_state->name, error))
         return NULL;
     g_autoptr(Log) log = g_new0(Log, 1);
     *log = (Log){.url = g_strdup(source->url), .database = g_strdup(source->database), .host = source->host};
@@ -48,15 +48,15 @@ static Log *open_log(Source *base, LogMark *mark, const char **loss, GError **er
         return NULL;
     g_autofree char *server =
         g_strjoin("/", pg_text(system, 0, 0), pg_text(system, 0, 1), pg_text(system, 0, 3), NULL);
-    return slot_make_usable(base, server, mark, loss, error) ? g_steal_pointer(&log) : NULL;
+    return slot_make_usable(base, server, log_state, loss, error) ? g_steal_pointer(&log) : NULL;
 }
 
-static gboolean start(Log *log, const LogMark *mark, const GPtrArray *tables, GError **error)
+static gboolean start(Log *log, const LogState *log_state, const GPtrArray *tables, GError **error)
 {
-    g_autofree char *command =
-        g_strdup_printf("START_REPLICATION SLOT %s LOGICAL %X/%X (proto_version '1', publication_names '%s')",
-                        mark->name, (guint)(mark->position >> 32), (guint)mark->position, mark->name);
-    log->decoder = pgoutput_new(tables, mark, charset_of(log->pg));
+    g_autofree char *command = g_strdup_printf(
+        "START_REPLICATION SLOT %s LOGICAL %X/%X (proto_version '1', publication_names '%s')",
+        log_state->name, (guint)(log_state->position >> 32), (guint)log_state->position, log_state->name);
+    log->decoder = pgoutput_new(tables, log_state, charset_of(log->pg));
     log->heard = g_get_monotonic_time();
     /* That setting turns converting off. log_complete() does it. */
     return pg_script(log->pg, "SET client_encoding = SQL_ASCII", error) && pg_script(log->pg, command, error);
@@ -101,7 +101,7 @@ static gboolean is_readable(const Log *log, gint64 within)
     return poll(&watched, 1, (int)(within / G_TIME_SPAN_MILLISECOND)) > 0;
 }
 
-static Changes *receive(Log *log, gint64 duration, GError **error)
+static LogChanges *receive(Log *log, gint64 duration, GError **error)
 {
     gint64 now = g_get_monotonic_time();
     for (gint64 end = now + duration; now < end; now = g_get_monotonic_time()) {

@@ -25,7 +25,7 @@ static gboolean is_any_hidden(const PGresult *snapshot, const GArray *transactio
     return FALSE;
 }
 
-gboolean log_await_visible(Source *source, const Changes *changes, GError **error)
+gboolean log_await_visible(Source *source, const LogChanges *changes, GError **error)
 {
     while (changes->transactions->len > 0) {
         g_autoptr(PGresult) snapshot = pg_query_prepared(

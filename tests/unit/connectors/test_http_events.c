@@ -15,12 +15,12 @@ static void decode(Rig *rig, const char *const *bodies)
 }
 #define DECODE(rig, ...) decode(rig, (const char *[]){__VA_ARGS__, NULL})
 
-static void assert_version(const Rig *rig, guint row, gint64 earliest, gint64 length, guint origin)
+static void assert_version(const Rig *rig, guint row, gint64 earliest, gint64 length, guint ordinal)
 {
     const RowVersion *version = &g_array_index(rig->versions, RowVersion, row);
     assert_int_equal(version->earliest, earliest);
     assert_int_equal(version->latest - version->earliest + 1, length);
-    assert_int_equal(version->origin, origin);
+    assert_int_equal(version->ordinal, ordinal);
 }
 
 TEST(each_delivery_is_a_row_that_was_true_for_as_long_as_its_time_says)
@@ -97,7 +97,7 @@ TEST(an_event_of_another_api_version_leads_to_one_fetch)
     const RowVersion *fetched = &g_array_index(rig->versions, RowVersion, 1);
     assert_true(fetched->earliest < RIG_NOW * G_USEC_PER_SEC &&
                 fetched->latest > (RIG_NOW + 1) * G_USEC_PER_SEC);
-    assert_int_equal(fetched->origin, 1);
+    assert_int_equal(fetched->ordinal, 1);
 }
 
 TEST(a_fetch_takes_only_the_providers_word_for_a_delete)

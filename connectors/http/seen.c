@@ -1,4 +1,4 @@
-#include "connectors/http/seams.h"
+#include "connectors/http/seen.h"
 
 #include <sodium.h>
 
@@ -23,7 +23,7 @@ static guint64 hash_of_key(const Slice *record, GStrv key)
     return hash;
 }
 
-guint64 seams_key(const Slice *record, GStrv key)
+guint64 record_key_hash(const Slice *record, GStrv key)
 {
     guint64 hash = hash_of_key(record, key);
     return hash || !record ? hash : hash_of(record);
@@ -46,25 +46,25 @@ static json_t *save_hashes(const GArray *hashes)
     return json_string(text);
 }
 
-Seams seams_load(const json_t *saved)
+SeenRecords seen_load(const json_t *saved)
 {
-    return (Seams){load_hashes(json_text(saved, "keys")), load_hashes(json_text(saved, "anchors")),
-                   load_hashes(json_text(saved, "loose")), MAX(FEWEST_REMEMBERED, json_int(saved, "most")),
-                   json_flag(saved, "forgot")};
+    return (SeenRecords){load_hashes(json_text(saved, "keys")), load_hashes(json_text(saved, "anchors")),
+                         load_hashes(json_text(saved, "loose")),
+                         MAX(FEWEST_REMEMBERED, json_int(saved, "most")), json_flag(saved, "forgot")};
 }
 
-json_t *seams_save(const Seams *seams)
+json_t *seen_save(const SeenRecords *seen)
 {
-    return json_pack("{so* so* so* si sb}", "keys", save_hashes(seams->keys), "anchors",
-                     save_hashes(seams->anchors), "loose", save_hashes(seams->loose), "most", seams->most,
-                     "forgot", seams->forgot || seams->keys->len > MOST_SAVED);
+    return json_pack("{so* so* so* si sb}", "keys", save_hashes(seen->keys), "anchors",
+                     save_hashes(seen->anchors), "loose", save_hashes(seen->unconfirmed), "most", seen->most,
+                     "forgot", seen->forgot || seen->keys->len > MOST_SAVED);
 }
 
-void seams_clear(Seams *seams)
+void seen_clear(SeenRecords *seen)
 {
-    g_clear_pointer(&seams->keys, g_array_unref);
-    g_clear_pointer(&seams->anchors, g_array_unref);
-    g_clear_pointer(&seams->loose, g_array_unref);
+    g_clear_pointer(&seen->keys, g_array_unref);
+    g_clear_pointer(&seen->anchors, g_array_unref);
+    g_clear_pointer(&seen->unconfirmed, g_array_unref);
 }
 
 /* Valid until the hashes change. */
@@ -86,41 +86,41 @@ static gboolean remember(GArray *hashes, const GArray *more, guint most)
     return TRUE;
 }
 
-int seams_find_anchor(const Seams *seams, const GPtrArray *records)
+int seen_find_anchor(const SeenRecords *seen, const GPtrArray *records)
 {
-    g_autoptr(GHashTable) anchors = set_of(seams->anchors);
+    g_autoptr(GHashTable) anchors = set_of(seen->anchors);
     FOR_EACH(const Slice, record, records)
         if (g_hash_table_contains(anchors, &(guint64){hash_of(record)}))
             return (int)record_index;
     return -1;
 }
 
-void seams_add(Seams *seams, const GPtrArray *records, gboolean loose)
+void seen_add(SeenRecords *seen, const GPtrArray *records, gboolean unconfirmed)
 {
     g_autoptr(GArray) texts = load_hashes(NULL);
     FOR_EACH(const Slice, record, records)
         g_array_append_vals(texts, &(guint64){hash_of(record)}, 1);
-    seams->most = MAX(seams->most, PAGES_REMEMBERED * records->len);
-    remember(loose ? g_array_set_size(seams->loose, 0) : seams->anchors, texts, seams->most);
+    seen->most = MAX(seen->most, PAGES_REMEMBERED * records->len);
+    remember(unconfirmed ? g_array_set_size(seen->unconfirmed, 0) : seen->anchors, texts, seen->most);
 }
 
-void seams_fasten(Seams *seams)
+void seen_confirm(SeenRecords *seen)
 {
-    remember(seams->anchors, seams->loose, seams->most);
-    g_array_set_size(seams->loose, 0);
+    remember(seen->anchors, seen->unconfirmed, seen->most);
+    g_array_set_size(seen->unconfirmed, 0);
 }
 
-void seams_sift(Seams *seams, GPtrArray *records, GStrv key, gboolean overlaps)
+void seen_drop_repeats(SeenRecords *seen, GPtrArray *records, GStrv key, gboolean overlaps)
 {
-    g_autoptr(GHashTable) known = set_of(seams->keys);
+    g_autoptr(GHashTable) known = set_of(seen->keys);
     g_autoptr(GArray) fresh = load_hashes(NULL);
     FOR_EACH(const Slice, record, records) {
-        guint64 hash = seams_key(record, key);
+        guint64 hash = record_key_hash(record, key);
         if (g_hash_table_contains(known, &hash) && (overlaps || hash_of_key(record, key)))
             continue;
         records->pdata[fresh->len] = (gpointer)record;
         g_array_append_val(fresh, hash);
     }
     g_ptr_array_set_size(records, (gint)fresh->len);
-    seams->forgot |= remember(seams->keys, fresh, seams->most);
+    seen->forgot |= remember(seen->keys, fresh, seen->most);
 }

@@ -10,27 +10,27 @@
 
 /* Hashes of records, oldest first. */
 typedef struct {
-    GArray *keys;    /* of those passed on */
-    GArray *anchors; /* of their texts */
-    GArray *loose;   /* of the furthest page's texts, while there may be a gap before it */
+    GArray *keys;        /* of those passed on */
+    GArray *anchors;     /* of their texts */
+    GArray *unconfirmed; /* of the furthest page's texts, while there may be a gap before it */
     guint most;
     gboolean forgot;
-} Seams;
+} SeenRecords;
 
-/* `saved` is from seams_save(), or NULL. */
-Seams seams_load(const json_t *saved);
-json_t *seams_save(const Seams *seams);
-void seams_clear(Seams *seams);
+/* `saved` is from seen_save(), or NULL. */
+SeenRecords seen_load(const json_t *saved);
+json_t *seen_save(const SeenRecords *seen);
+void seen_clear(SeenRecords *seen);
 
 /* In these, `records` holds a page's Slices, and `key` names the fields that tell them apart, or is NULL. */
 
 /* 0 for a NULL record. */
-guint64 seams_key(const Slice *record, GStrv key);
+guint64 record_key_hash(const Slice *record, GStrv key);
 /* The index of the page's first anchor; -1 if it has none. */
-int seams_find_anchor(const Seams *seams, const GPtrArray *records);
-/* Makes the page's records anchors, or with `loose` keeps them for seams_fasten(). */
-void seams_add(Seams *seams, const GPtrArray *records, gboolean loose);
-void seams_fasten(Seams *seams);
+int seen_find_anchor(const SeenRecords *seen, const GPtrArray *records);
+/* Makes the page's records anchors, or with `unconfirmed` keeps them for seen_confirm(). */
+void seen_add(SeenRecords *seen, const GPtrArray *records, gboolean unconfirmed);
+void seen_confirm(SeenRecords *seen);
 /* Removes the records that were passed on before, and remembers the others. With no key, equal records may
  * be different ones, and are removed only if the page `overlaps` others. */
-void seams_sift(Seams *seams, GPtrArray *records, GStrv key, gboolean overlaps);
+void seen_drop_repeats(SeenRecords *seen, GPtrArray *records, GStrv key, gboolean overlaps);

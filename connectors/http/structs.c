@@ -1,4 +1,4 @@
-#include "connectors/http/shape.h"
+#include "connectors/http/structs.h"
 
 #include <string.h>
 
@@ -30,7 +30,7 @@ gpointer owned_add(GPtrArray *owned, gpointer value, GDestroyNotify free)
     return value;
 }
 
-static gboolean expect(ShapeReader *reader, const Node *node, NodeKind kind, GError **error)
+static gboolean expect(StructReader *reader, const Node *node, NodeKind kind, GError **error)
 {
     static const char *const KINDS[] = {
         [NODE_SCALAR] = "a single value", [NODE_LIST] = "a list", [NODE_MAP] = "a map of keys"};
@@ -67,7 +67,7 @@ static gboolean is_offered(const char *pattern, const char *name)
     return strncmp(pattern, name, pattern[fixed] ? fixed : fixed + 1) == 0;
 }
 
-static gboolean check_placeholder(const ShapeReader *reader, const char *name, GError **error)
+static gboolean check_placeholder(const StructReader *reader, const char *name, GError **error)
 {
     FOR_EACH(const char, pattern, reader->offers)
         if (is_offered(pattern, name))
@@ -79,7 +79,7 @@ static gboolean check_placeholder(const ShapeReader *reader, const char *name, G
     return fail_unknown("placeholder", &suggestion, known, error);
 }
 
-static gboolean check_template(ShapeReader *reader, const Node *node, GError **error)
+static gboolean check_template(StructReader *reader, const Node *node, GError **error)
 {
     if (!expect(reader, node, NODE_SCALAR, error))
         return FALSE;
@@ -92,7 +92,7 @@ static gboolean check_template(ShapeReader *reader, const Node *node, GError **e
     return TRUE;
 }
 
-static gboolean check_tree(ShapeReader *reader, const Node *node, GError **error)
+static gboolean check_tree(StructReader *reader, const Node *node, GError **error)
 {
     if (node->kind == NODE_SCALAR)
         return check_template(reader, node, error);
@@ -105,7 +105,7 @@ static gboolean check_tree(ShapeReader *reader, const Node *node, GError **error
 }
 
 /* A string, or an array of them. */
-static json_t *read_templates(ShapeReader *reader, const Node *node, GError **error)
+static json_t *read_templates(StructReader *reader, const Node *node, GError **error)
 {
     if (node->kind != NODE_LIST)
         return check_template(reader, node, error) ? json_string(node->text) : NULL;
@@ -118,7 +118,7 @@ static json_t *read_templates(ShapeReader *reader, const Node *node, GError **er
     return g_steal_pointer(&list);
 }
 
-static gboolean read_strv(ShapeReader *reader, const Node *node, GStrv *into, GError **error)
+static gboolean read_strv(StructReader *reader, const Node *node, GStrv *into, GError **error)
 {
     g_autoptr(json_t) read = read_templates(reader, node, error);
     g_autoptr(json_t) list = json_is_string(read) ? json_pack("[O]", read) : json_incref(read);
@@ -126,7 +126,7 @@ static gboolean read_strv(ShapeReader *reader, const Node *node, GStrv *into, GE
     return read != NULL;
 }
 
-static gboolean read_fields(ShapeReader *reader, const Node *node, json_t **into, GError **error)
+static gboolean read_fields(StructReader *reader, const Node *node, json_t **into, GError **error)
 {
     if (!expect(reader, node, NODE_MAP, error))
         return FALSE;
@@ -143,16 +143,17 @@ static gboolean read_fields(ShapeReader *reader, const Node *node, json_t **into
 static gboolean read_duration(const char *text, gint64 *into, GError **error)
 {
     static const char UNITS[] = "smhd";
-    static const gint64 SPANS[] = {G_TIME_SPAN_SECOND, G_TIME_SPAN_MINUTE, G_TIME_SPAN_HOUR, G_TIME_SPAN_DAY};
+    static const gint64 LENGTHS[] = {G_TIME_SPAN_SECOND, G_TIME_SPAN_MINUTE, G_TIME_SPAN_HOUR,
+                                     G_TIME_SPAN_DAY};
     if (!g_regex_match_simple("^[0-9]{1,6}[smhd]$", text, G_REGEX_DOLLAR_ENDONLY, 0))
         return fail_as(error, ERROR_INVALID, "expected a duration such as 30s, 5m, 6h or 30d");
     char *unit;
     *into = g_ascii_strtoll(text, &unit, 10);
-    *into *= SPANS[strchr(UNITS, *unit) - UNITS];
+    *into *= LENGTHS[strchr(UNITS, *unit) - UNITS];
     return TRUE;
 }
 
-static gboolean read_choice(const Key *key, const char *text, int *into, GError **error)
+static gboolean read_choice(const StructKey *key, const char *text, int *into, GError **error)
 {
     Suggestion suggestion = {.typed = text};
     g_autoptr(GString) known = g_string_new(NULL);
@@ -164,7 +165,7 @@ static gboolean read_choice(const Key *key, const char *text, int *into, GError 
     return fail_unknown(key->name, &suggestion, known, error);
 }
 
-static gboolean read_scalar(ShapeReader *reader, const Key *key, const Node *node, gpointer into,
+static gboolean read_scalar(StructReader *reader, const StructKey *key, const Node *node, gpointer into,
                             GError **error)
 {
     if (!expect(reader, node, NODE_SCALAR, error))
@@ -185,23 +186,24 @@ static gboolean read_scalar(ShapeReader *reader, const Key *key, const Node *nod
     }
 }
 
-static gpointer read_struct(ShapeReader *reader, const Shape *shape, const Node *node, const Node *name,
-                            GError **error)
+static gpointer read_struct(StructReader *reader, const StructType *struct_type, const Node *node,
+                            const Node *name, GError **error)
 {
-    gpointer read = owned_add(reader->owned, g_malloc0(shape->size), g_free);
+    gpointer read = owned_add(reader->owned, g_malloc0(struct_type->size), g_free);
     if (name)
         *(const char **)read = name->text;
-    return shape_read(reader, shape, node, read, error) ? read : NULL;
+    return struct_read(reader, struct_type, node, read, error) ? read : NULL;
 }
 
-static gboolean read_structs(ShapeReader *reader, const Key *key, const Node *node, GPtrArray **into,
+static gboolean read_structs(StructReader *reader, const StructKey *key, const Node *node, GPtrArray **into,
                              GError **error)
 {
     if (!expect(reader, node, key->takes == TAKES_LIST ? NODE_LIST : NODE_MAP, error))
         return FALSE;
     *into = owned_add(reader->owned, g_ptr_array_new(), (GDestroyNotify)g_ptr_array_unref);
     FOR_EACH(Node, item, node->values) {
-        gpointer read = read_struct(reader, key->shape, item, each_pointer(node->keys, item_index), error);
+        gpointer read =
+            read_struct(reader, key->struct_type, item, each_pointer(node->keys, item_index), error);
         if (!read)
             return FALSE;
         g_ptr_array_add(*into, read);
@@ -209,7 +211,7 @@ static gboolean read_structs(ShapeReader *reader, const Key *key, const Node *no
     return TRUE;
 }
 
-static gboolean read_value(ShapeReader *reader, const Key *key, const Node *node, gpointer into,
+static gboolean read_value(StructReader *reader, const StructKey *key, const Node *node, gpointer into,
                            GError **error)
 {
     if (key->most && node->values && node->values->len > key->most) {
@@ -226,7 +228,7 @@ static gboolean read_value(ShapeReader *reader, const Key *key, const Node *node
         *(json_t **)into = owned_add(reader->owned, node_to_json(node), json_release);
         return check_tree(reader, node, error);
     case TAKES_MAP:
-        *(gpointer *)into = read_struct(reader, key->shape, node, NULL, error);
+        *(gpointer *)into = read_struct(reader, key->struct_type, node, NULL, error);
         return *(gpointer *)into != NULL;
     case TAKES_LIST:
     case TAKES_NAMED:
@@ -236,10 +238,10 @@ static gboolean read_value(ShapeReader *reader, const Key *key, const Node *node
     }
 }
 
-static gboolean has_key(const Shape *shape, Suggestion *suggestion, GString *known)
+static gboolean has_key(const StructType *struct_type, Suggestion *suggestion, GString *known)
 {
-    for (const Key *key = shape->keys; key->name; key++) {
-        if (key->takes == TAKES_INLINE ? has_key(key->shape, suggestion, known)
+    for (const StructKey *key = struct_type->keys; key->name; key++) {
+        if (key->takes == TAKES_INLINE ? has_key(key->struct_type, suggestion, known)
                                        : g_ascii_strcasecmp(key->name, suggestion->typed) == 0)
             return TRUE;
         if (key->takes != TAKES_INLINE)
@@ -248,7 +250,8 @@ static gboolean has_key(const Shape *shape, Suggestion *suggestion, GString *kno
     return FALSE;
 }
 
-static gboolean check_keys(ShapeReader *reader, const Shape *shape, const Node *map, GError **error)
+static gboolean check_keys(StructReader *reader, const StructType *struct_type, const Node *map,
+                           GError **error)
 {
     FOR_EACH(Node, key, map->keys) {
         Suggestion suggestion = {.typed = key->text};
@@ -256,7 +259,7 @@ static gboolean check_keys(ShapeReader *reader, const Shape *shape, const Node *
         *reader->where = key->start;
         if (g_ascii_strncasecmp(key->text, "x-", 2) == 0)
             continue;
-        if (!has_key(shape, &suggestion, known))
+        if (!has_key(struct_type, &suggestion, known))
             return fail_unknown("key", &suggestion, known, error);
         if (node_get(map, key->text) != map->values->pdata[key_index])
             return fail_as(error, ERROR_INVALID, "`%s` is written twice; keep one", key->text);
@@ -264,14 +267,14 @@ static gboolean check_keys(ShapeReader *reader, const Shape *shape, const Node *
     return TRUE;
 }
 
-static gboolean read_keys(ShapeReader *reader, const Shape *shape, const Node *node, const char *shorthand,
-                          char *into, GError **error);
+static gboolean read_keys(StructReader *reader, const StructType *struct_type, const Node *node,
+                          const char *shorthand, char *into, GError **error);
 
-static gboolean read_key(ShapeReader *reader, const Key *key, const Node *node, const char *shorthand,
+static gboolean read_key(StructReader *reader, const StructKey *key, const Node *node, const char *shorthand,
                          char *into, GError **error)
 {
     if (key->takes == TAKES_INLINE)
-        return read_keys(reader, key->shape, node, shorthand, into, error);
+        return read_keys(reader, key->struct_type, node, shorthand, into, error);
     const Node *value = g_strcmp0(shorthand, key->name) == 0 ? node : node_get(node, key->name);
     if (value)
         return read_value(reader, key, value, into, error);
@@ -279,10 +282,10 @@ static gboolean read_key(ShapeReader *reader, const Key *key, const Node *node, 
     return !key->required || fail_as(error, ERROR_INVALID, "`%s` is missing here", key->name);
 }
 
-static gboolean read_keys(ShapeReader *reader, const Shape *shape, const Node *node, const char *shorthand,
-                          char *into, GError **error)
+static gboolean read_keys(StructReader *reader, const StructType *struct_type, const Node *node,
+                          const char *shorthand, char *into, GError **error)
 {
-    for (const Key *key = shape->keys; key->name; key++) {
+    for (const StructKey *key = struct_type->keys; key->name; key++) {
         guint before = reader->offers->len;
         g_auto(GStrv) offered = key->offers ? g_strsplit(key->offers, " ", -1) : NULL;
         FOR_EACH_STRING(name, offered)
@@ -293,14 +296,15 @@ static gboolean read_keys(ShapeReader *reader, const Shape *shape, const Node *n
             return FALSE;
     }
     *reader->where = node->start;
-    const char *mistake = shape->finish ? shape->finish(into, reader) : NULL;
+    const char *mistake = struct_type->finish ? struct_type->finish(into, reader) : NULL;
     return !mistake || fail_as(error, ERROR_INVALID, "%s", mistake);
 }
 
-gboolean shape_read(ShapeReader *reader, const Shape *shape, const Node *node, gpointer into, GError **error)
+gboolean struct_read(StructReader *reader, const StructType *struct_type, const Node *node, gpointer into,
+                     GError **error)
 {
-    if (node->kind == NODE_SCALAR && shape->shorthand)
-        return read_keys(reader, shape, node, shape->shorthand, into, error);
-    return expect(reader, node, NODE_MAP, error) && check_keys(reader, shape, node, error) &&
-           read_keys(reader, shape, node, NULL, into, error);
+    if (node->kind == NODE_SCALAR && struct_type->shorthand)
+        return read_keys(reader, struct_type, node, struct_type->shorthand, into, error);
+    return expect(reader, node, NODE_MAP, error) && check_keys(reader, struct_type, node, error) &&
+           read_keys(reader, struct_type, node, NULL, into, error);
 }

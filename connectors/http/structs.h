@@ -3,7 +3,7 @@
 
 #include "core/yaml.h"
 
-typedef struct Shape Shape;
+typedef struct StructType StructType;
 
 /* What a key takes, and the type of the member that it is read into. */
 typedef enum {
@@ -16,10 +16,10 @@ typedef enum {
     TAKES_COUNT,     /* gint64 */
     TAKES_DURATION,  /* gint64: microseconds */
     TAKES_CHOICE,    /* an enum: the index in `choices` */
-    TAKES_MAP,       /* a pointer to the struct of `shape` */
+    TAKES_MAP,       /* a pointer to the struct of `struct_type` */
     TAKES_LIST,      /* GPtrArray * of those structs */
     TAKES_NAMED,     /* the same from a map: each struct starts with a const char * for its name */
-    TAKES_INLINE,    /* no key of its own: the keys of `shape`, into a struct held by value */
+    TAKES_INLINE,    /* no key of its own: the keys of `struct_type`, into a struct held by value */
 } Takes;
 
 typedef struct {
@@ -28,13 +28,13 @@ typedef struct {
     Takes takes;
     gboolean required;
     guint most; /* entries of a map or list; 0 for any number */
-    const Shape *shape;
+    const StructType *struct_type;
     const char *const *choices;
     const char *offers; /* placeholders known inside the value, between spaces; `*` stands for any ending */
-} Key;
+} StructKey;
 
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define KEYS(...) ((const Key[]){__VA_ARGS__, {0}})
+#define KEYS(...) ((const StructKey[]){__VA_ARGS__, {0}})
 /* A key that is read into the member of the same name. */
 #define KEY(Struct, member, ...)                                                                             \
     {                                                                                                        \
@@ -45,19 +45,20 @@ typedef struct {
     GPtrArray *owned;  /* holds everything that the structs point to, but for the YAML's own text */
     GPtrArray *offers; /* placeholders known at this point */
     Position *where;
-} ShapeReader;
+} StructReader;
 
-struct Shape {
+struct StructType {
     gsize size;
-    const Key *keys;       /* read in this order; ends with a NULL name */
+    const StructKey *keys; /* read in this order; ends with a NULL name */
     const char *shorthand; /* the key that a lone scalar stands for, or NULL */
     /* Optional. Sees the struct once it is read, and returns what is wrong with it or NULL. */
-    const char *(*finish)(gpointer read, ShapeReader *reader);
+    const char *(*finish)(gpointer read, StructReader *reader);
 };
 
-/* A list for ShapeReader.owned, and how to put something in it. */
+/* A list for StructReader.owned, and how to put something in it. */
 GPtrArray *owned_new(void);
 gpointer owned_add(GPtrArray *owned, gpointer value, GDestroyNotify free);
 
 /* ERROR_INVALID at the first mistake, with *reader->where at it. */
-gboolean shape_read(ShapeReader *reader, const Shape *shape, const Node *node, gpointer into, GError **error);
+gboolean struct_read(StructReader *reader, const StructType *struct_type, const Node *node, gpointer into,
+                     GError **error);
