@@ -76,9 +76,11 @@ static char *path_of(const Operation *operation, json_t *input)
             g_string_append(url, pieces[i]);
         json_object_del(input, pieces[i]);
     }
+    if (!g_str_equal(operation->method, "GET"))
+        return g_string_free(url, FALSE);
     const char *name, *separator = "?";
     json_t *value;
-    json_object_foreach(g_str_equal(operation->method, "GET") ? input : NULL, name, value) {
+    json_object_foreach(input, name, value) {
         g_autofree char *text =
             json_is_string(value) ? g_strdup(json_string_value(value)) : json_to_text(value);
         g_string_append_printf(url, "%s%s=", separator, name);

@@ -102,10 +102,12 @@ static json_t *sample_all(Trying *trying, GError **error)
         source && source->connector->check(source, error) ? source->connector->discover(source, error) : NULL;
     if (!catalog)
         return NULL;
+    if (only) {
+        json_t *sample = sample_of(trying, only, error);
+        return sample ? json_pack("[o]", sample) : NULL;
+    }
     g_autoptr(json_t) samples = json_array();
-    if (only && json_array_append_new(samples, sample_of(trying, only, error)) != 0)
-        return NULL;
-    FOR_EACH(const Entity, entity, only ? NULL : catalog->entities)
+    FOR_EACH(const Entity, entity, catalog->entities)
         if (!entity->events_only &&
             json_array_append_new(samples, sample_of(trying, entity->name, error)) != 0)
             return NULL;

@@ -265,7 +265,9 @@ void yaml_free(Yaml *yaml)
 
 Node *node_get(const Node *map, const char *key)
 {
-    FOR_EACH(Node, name, map ? map->keys : NULL)
+    if (!map)
+        return NULL;
+    FOR_EACH(Node, name, map->keys)
         if (g_ascii_strcasecmp(name->text, key) == 0)
             return map->values->pdata[name_index];
     return NULL;

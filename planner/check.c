@@ -130,7 +130,9 @@ static void check_resync_scope(const Checking *checking, const ResolvedFlow *res
 {
     if (!resolved->selection && !resolved->catalog)
         return;
-    FOR_EACH_JSON(item, has_enough(checking) ? NULL : flow_list(resolved->flow, "resync.entities")) {
+    FOR_EACH_JSON(item, flow_list(resolved->flow, "resync.entities")) {
+        if (has_enough(checking))
+            return;
         const char *name = json_string_value(item);
         g_autofree char *disabled_layout = g_strdup_printf("entities.layouts[%s]", name);
         if (resolved_flow_mapping(resolved, name) || json_object_get(checking->file->places, disabled_layout))
@@ -155,8 +157,9 @@ ResolvedFlow *resolve_and_check(const FlowFile *file, const Facts *facts, const 
     g_autoptr(ResolvedFlow) resolved = resolved_flow_new(file->flow, source, destination, tables);
     g_autoptr(GHashTable) by_table = g_hash_table_new(g_str_hash, g_str_equal);
     check_connections(&checking, resolved);
-    FOR_EACH(const Mapping, mapping, has_enough(&checking) ? NULL : resolved->mappings)
-        check_mapping(&checking, resolved, mapping, by_table);
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
+        if (!has_enough(&checking))
+            check_mapping(&checking, resolved, mapping, by_table);
     check_resync_scope(&checking, resolved);
     return json_array_size(problems) == checking.earlier ? g_steal_pointer(&resolved) : NULL;
 }

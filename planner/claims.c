@@ -35,9 +35,10 @@ static const char *contested_table(const Step *step, Owners *owners)
 
 static void grant(const Step *step, Owners *owners)
 {
-    FOR_EACH_STRING(table, step->stream ? step->stream->tables : NULL)
-        if (g_hash_table_lookup(owners, table) == step->stream->slug)
-            g_hash_table_insert(owners, (gpointer)table, NULL);
+    if (step->stream)
+        FOR_EACH_STRING(table, step->stream->tables)
+            if (g_hash_table_lookup(owners, table) == step->stream->slug)
+                g_hash_table_insert(owners, (gpointer)table, NULL);
     FOR_EACH_STRING(table, step->tables)
         g_hash_table_insert(owners, (gpointer)table, step->slug);
 }

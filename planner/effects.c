@@ -49,9 +49,9 @@ static const char *when(const ResolvedFlow *resolved)
 static void add_absence(const Subject *subject)
 {
     Suggestion suggestion = {.typed = subject->mapping->name};
-    gboolean is_early = subject->step->effects->len < MOST_SUGGESTIONS;
-    FOR_EACH(const Entity, entity, is_early ? subject->resolved->catalog->entities : NULL)
-        suggestion_offer(&suggestion, entity->name);
+    if (subject->step->effects->len < MOST_SUGGESTIONS)
+        FOR_EACH(const Entity, entity, subject->resolved->catalog->entities)
+            suggestion_offer(&suggestion, entity->name);
     g_autofree char *hint = suggestion_text(&suggestion, "");
     add(subject, EFFECT_WARNING, FALSE, "Not found in the source, so it waits until it appears%s", hint);
 }
@@ -146,9 +146,11 @@ static FieldEffect own_effect(const Step *step, const Mapping *old, const Mappin
 static char *columns_only_in(const Mapping *a, const Mapping *b, const Entity *entity)
 {
     g_autoptr(GStrvBuilder) known = g_strv_builder_new();
-    FOR_EACH(const Column, column, entity ? entity->columns->columns : NULL)
-        g_strv_builder_add(known, column->name);
-    FOR_EACH_STRING(name, a->columns.only ? a->columns.only : b->columns.except)
+    if (entity)
+        FOR_EACH(const Column, column, entity->columns->columns)
+            g_strv_builder_add(known, column->name);
+    GStrv named_in_file = a->columns.only ? a->columns.only : b->columns.except;
+    FOR_EACH_STRING(name, named_in_file)
         if (!entity || !schema_find(entity->columns, name))
             g_strv_builder_add(known, name);
     g_auto(GStrv) names = g_strv_builder_end(known);
@@ -225,17 +227,31 @@ static gboolean moves(const Step *step, const Mapping *old, const Mapping *new)
     return !g_str_equal(from, to);
 }
 
-static void add_entity_effects(Step *step, const json_t *tables)
+/* With no catalog, a flow that selects everything has no mappings to speak of. */
+static gboolean is_unlisted(const ResolvedFlow *resolved)
 {
-    FieldEffect shared = step->before ? shared_effect(step) : FIELD_EFFECT_IGNORED;
-    FOR_EACH(const Mapping, old, step->before ? step->before->mappings : NULL) {
+    return !resolved->selection && !resolved->catalog;
+}
+
+static void add_effects_on_former_entities(Step *step, const json_t *tables)
+{
+    FieldEffect shared = shared_effect(step);
+    FOR_EACH(const Mapping, old, step->before->mappings) {
         const Mapping *new = resolved_flow_mapping(step->after, old->name);
         Subject subject = stored(step, old, tables);
         if (new && !moves(step, old, new))
             add_reconfiguration(&subject, new, shared);
-        else if (new || step->after->selection || step->after->catalog)
-            add_departure(&subject, new ? "moving back" : "selecting it again");
+        else if (new)
+            add_departure(&subject, "moving back");
+        else if (!is_unlisted(step->after))
+            add_departure(&subject, "selecting it again");
     }
+}
+
+static void add_entity_effects(Step *step, const json_t *tables)
+{
+    if (step->before)
+        add_effects_on_former_entities(step, tables);
     FOR_EACH(const Mapping, new, step->after->mappings) {
         const Mapping *old = step->before ? resolved_flow_mapping(step->before, new->name) : NULL;
         if (!old || moves(step, old, new))
@@ -251,26 +267,32 @@ static gboolean has_change(const Step *step, const char *field)
     return FALSE;
 }
 
-/* With no catalog, a flow that selects everything has no mappings to speak of. */
-static void add_unlisted_effects(Step *step)
+static void add_unlisted_backfill(Step *step)
 {
     Subject flow = whole_flow(step);
-    const ResolvedFlow *before = step->before, *after = step->after;
-    gboolean was_unlisted = before && !before->selection && !before->catalog;
-    gboolean is_unlisted = !after->selection && !after->catalog;
-    Mapping any = {.name = EVERY_ENTITY, .table = EVERY_ENTITY};
-    const char *prefix = "destination.table.table_name";
-    gboolean moved = before && (moves(step, &any, &any) ||
-                                flow_field_differs(field_get(FLOW_FIELDS, prefix), before, after));
-    if (was_unlisted && (moved || !is_unlisted))
-        add(&flow, EFFECT_DISPOSE_CHECKPOINT, TRUE,
-            "Stops syncing %s; they stay, and returning to them re-reads them",
-            moved ? "into its present tables" : "the tables that it no longer selects");
-    if (is_unlisted && (!was_unlisted || moved))
+    if (is_unlisted(step->after))
         add(&flow, EFFECT_BACKFILL, FALSE, "Backfills every entity of the source from scratch, %s",
-            when(after));
-    if (was_unlisted && is_unlisted && !moved)
-        add_reconfiguration(&(Subject){step, before, &any, -1}, &any, shared_effect(step));
+            when(step->after));
+}
+
+static void add_unlisted_effects(Step *step)
+{
+    if (!step->before || !is_unlisted(step->before)) {
+        add_unlisted_backfill(step);
+        return;
+    }
+    Mapping any = {.name = EVERY_ENTITY, .table = EVERY_ENTITY};
+    const Field *prefix = field_get(FLOW_FIELDS, "destination.table.table_name");
+    gboolean moved = moves(step, &any, &any) || flow_field_differs(prefix, step->before, step->after);
+    if (!moved && is_unlisted(step->after)) {
+        add_reconfiguration(&(Subject){step, step->before, &any, -1}, &any, shared_effect(step));
+        return;
+    }
+    Subject flow = whole_flow(step);
+    add(&flow, EFFECT_DISPOSE_CHECKPOINT, TRUE,
+        "Stops syncing %s; they stay, and returning to them re-reads them",
+        moved ? "into its present tables" : "the tables that it no longer selects");
+    add_unlisted_backfill(step);
 }
 
 static void add_subscription_effects(Step *step)
@@ -294,15 +316,16 @@ static void add_log_effects(Step *step)
     gboolean was_on = step->before && flow_flag(step->before->flow, "live.log");
     gboolean is_on = step->after && flow_flag(step->after->flow, "live.log");
     gboolean moved = has_change(step, "source.connection_id") || has_change(step, "source.database");
-    if (was_on && (!is_on || moved))
+    gboolean keeps_its_log = was_on && is_on && !moved;
+    if (was_on && !keeps_its_log)
         add(&flow, EFFECT_UNFOLLOW_LOG, TRUE, "Drops its replication slot and publication in `%s`",
             step->before->source->name);
-    if (is_on && (!was_on || moved))
+    if (is_on && !keeps_its_log)
         add(&flow, EFFECT_FOLLOW_LOG, FALSE,
             "Creates a replication slot and a publication in `%s`, which then keeps its WAL until Weir has written it, also during a pause."
             " Rows that are deleted or truncated there go here too",
             step->after->source->name);
-    else if (is_on && has_change(step, "entities"))
+    if (keeps_its_log && has_change(step, "entities"))
         add(&flow, EFFECT_FOLLOW_LOG, FALSE, "Updates its publication in `%s`", step->after->source->name);
 }
 

@@ -139,7 +139,8 @@ gboolean mapping_check_columns(const Mapping *mapping, const Entity *entity, con
 {
     if (!entity || entity->open_columns)
         return TRUE;
-    FOR_EACH_STRING(name, mapping->columns.only ? mapping->columns.only : mapping->columns.except)
+    GStrv listed = mapping->columns.only ? mapping->columns.only : mapping->columns.except;
+    FOR_EACH_STRING(name, listed)
         if (!check_exists(entity, name, error))
             return blame(key, mapping->columns.only ? "columns" : "exclude_columns");
     return TRUE;

@@ -76,14 +76,16 @@ static gboolean is_orphan(const Planning *planning, const Stream *stream)
 static const Stream *stream_of(const Planning *planning, const FlowFile *file)
 {
     const Stream *stream = g_hash_table_lookup(planning->streams, file->slug);
-    FOR_EACH_JSON(alias, stream ? NULL : json_object_get(file->flow, "aliases")) {
+    if (stream)
+        return stream;
+    FOR_EACH_JSON(alias, json_object_get(file->flow, "aliases")) {
         const Stream *former = g_hash_table_lookup(planning->streams, json_string_value(alias));
         if (is_orphan(planning, former)) {
             g_hash_table_add(planning->kept, (gpointer)former);
             return former;
         }
     }
-    return stream;
+    return NULL;
 }
 
 /* A mistake in a renamed file must not tear down the stream that it was meant to take over. */

@@ -71,18 +71,26 @@ static gboolean is_own_output(const ResolvedFlow *resolved, const Entity *entity
            schema_find(entity->columns, COLUMN_SYNCED_AT);
 }
 
+static void add_named(ResolvedFlow *resolved, const char *name, const json_t *layout)
+{
+    add_mapping(resolved, name, catalog_find(resolved->catalog, name), layout);
+}
+
 static void select_mappings(ResolvedFlow *resolved)
 {
     json_t *layouts = flow_list(resolved->flow, "entities.layouts");
-    FOR_EACH_JSON(item, layouts ? layouts : resolved->selection) {
-        const char *name = layouts ? json_text(item, "entity") : json_string_value(item);
-        if (layout_is_enabled(item))
-            add_mapping(resolved, name, catalog_find(resolved->catalog, name), layouts ? item : NULL);
-    }
-    if (!resolved->selection && resolved->catalog)
+    if (layouts) {
+        FOR_EACH_JSON(layout, layouts)
+            if (layout_is_enabled(layout))
+                add_named(resolved, json_text(layout, "entity"), layout);
+    } else if (resolved->selection) {
+        FOR_EACH_JSON(name, resolved->selection)
+            add_named(resolved, json_string_value(name), NULL);
+    } else if (resolved->catalog) {
         FOR_EACH(const Entity, entity, resolved->catalog->entities)
             if (!is_own_output(resolved, entity))
                 add_mapping(resolved, NULL, entity, NULL);
+    }
 }
 
 static char *usual_table(const ResolvedFlow *resolved, const Mapping *mapping)

@@ -112,11 +112,13 @@ static void append_singer_stream(GString *out, const ProgramStream *stream, gboo
 char *catalog_choosing(Protocol protocol, const GPtrArray *streams, const ProgramStream *chosen)
 {
     GString *out = g_string_new("{\"streams\":[");
-    if (protocol == PROTOCOL_AIRBYTE)
+    if (protocol == PROTOCOL_AIRBYTE) {
         append_airbyte_stream(out, chosen);
-    FOR_EACH(const ProgramStream, stream, protocol == PROTOCOL_SINGER ? streams : NULL) {
-        g_string_append(out, stream_index ? "," : "");
-        append_singer_stream(out, stream, stream == chosen);
+    } else {
+        FOR_EACH(const ProgramStream, stream, streams) {
+            g_string_append(out, stream_index ? "," : "");
+            append_singer_stream(out, stream, stream == chosen);
+        }
     }
     return g_string_free(g_string_append(out, "]}"), FALSE);
 }

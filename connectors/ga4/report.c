@@ -79,10 +79,17 @@ static Reply *ask(const Report *report, GError **error)
                      error);
 }
 
+/* A reply leaves an empty list out. */
+static const Slice *list_at(const Slice *object, const char *name)
+{
+    const Slice *list = slice_member(object, name);
+    return slice_is(list, SLICE_ARRAY) ? list : &NO_ITEMS;
+}
+
 static gboolean has_headers(const Slice *headers, const json_t *asked)
 {
     gsize count = 0;
-    FOR_EACH_SLICE(header, slice_is(headers, SLICE_ARRAY) ? headers : &NO_ITEMS) {
+    FOR_EACH_SLICE(header, headers) {
         g_autofree char *name = slice_to_text(slice_member(header, "name"));
         if (!name || g_strcmp0(name, json_text(json_array_get(asked, count++), "name")) != 0)
             return FALSE;
@@ -93,7 +100,7 @@ static gboolean has_headers(const Slice *headers, const json_t *asked)
 static gboolean has_values(const Slice *values, const json_t *asked)
 {
     gsize count = 0;
-    FOR_EACH_SLICE(value, slice_is(values, SLICE_ARRAY) ? values : &NO_ITEMS)
+    FOR_EACH_SLICE(value, values)
         count++;
     return count == json_array_size(asked);
 }
@@ -101,21 +108,23 @@ static gboolean has_values(const Slice *values, const json_t *asked)
 /* An empty report has neither `rows` nor `rowCount`. */
 static gboolean take_page(Report *report, const Slice *root, gint64 *total, GError **error)
 {
-    const Slice *rows = slice_member(root, "rows");
     g_autofree char *count = slice_to_text(slice_member(root, "rowCount"));
     *total = count ? g_ascii_strtoll(count, NULL, 10) : 0;
-    gboolean ok = has_headers(slice_member(root, "dimensionHeaders"), report->dimensions) &&
-                  has_headers(slice_member(root, "metricHeaders"), report->metrics);
+    gboolean has_columns = has_headers(list_at(root, "dimensionHeaders"), report->dimensions) &&
+                           has_headers(list_at(root, "metricHeaders"), report->metrics);
     g_ptr_array_set_size(report->page, 0);
-    FOR_EACH_SLICE(row, rows ? rows : &NO_ITEMS) {
-        ok = ok && has_values(slice_member(row, "dimensionValues"), report->dimensions) &&
-             has_values(slice_member(row, "metricValues"), report->metrics);
+    const Slice *rows = list_at(root, "rows");
+    FOR_EACH_SLICE(row, rows) {
+        has_columns &= has_values(list_at(row, "dimensionValues"), report->dimensions) &&
+                       has_values(list_at(row, "metricValues"), report->metrics);
         g_ptr_array_add(report->page, (gpointer)row);
     }
-    return (ok &&
-            (report->page->len ? report->offset + report->page->len <= *total : report->offset >= *total)) ||
-           fail_as(error, ERROR_TRANSIENT, "the reply is not the report that was asked for") ||
-           fail_in_request(report->run, error);
+    gint64 end = report->offset + report->page->len;
+    gboolean fits_total = report->page->len > 0 ? end <= *total : end >= *total;
+    if (has_columns && fits_total)
+        return TRUE;
+    fail_as(error, ERROR_TRANSIENT, "the reply is not the report that was asked for");
+    return fail_in_request(report->run, error);
 }
 
 /* 20270102 becomes 2027-01-02. Anything else, such as `(other)`, stays. */

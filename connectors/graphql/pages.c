@@ -104,8 +104,10 @@ static json_t *body_template(const GraphqlRead *reading, json_t *values)
 static gboolean is_unchanged(const GraphqlRead *reading, const Slice *record)
 {
     static const char *const TIMES[] = {"updated_at", "updatedAt", "modified_at", NULL};
+    if (!reading->since || graphql_variable(reading->document, "since"))
+        return FALSE;
     Moment changed;
-    FOR_EACH_STRING(name, reading->since && !graphql_variable(reading->document, "since") ? TIMES : NULL)
+    FOR_EACH_STRING(name, TIMES)
         if (moment_from_any(slice_member(record, name), &changed))
             return changed.instant + changed.precision <= reading->since;
     return FALSE;

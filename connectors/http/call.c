@@ -235,9 +235,11 @@ static gboolean run_setup(HttpSource *source, const SetupSpec *setup, GError **e
 
 Reply *http_call(HttpSource *source, const HttpCall *call, GError **error)
 {
-    FOR_EACH(SetupSpec, setup, source->set_up ? NULL : source->manifest->setup)
-        if (!run_setup(source, setup, error))
-            return NULL;
-    source->set_up = TRUE;
+    if (!source->set_up) {
+        FOR_EACH(SetupSpec, setup, source->manifest->setup)
+            if (!run_setup(source, setup, error))
+                return NULL;
+        source->set_up = TRUE;
+    }
     return send_call(source, call, error);
 }

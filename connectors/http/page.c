@@ -65,11 +65,14 @@ static void add_settings(const Page *page)
 
 static const char *what_events_bring(const Manifest *manifest, const Entity *entity)
 {
+    if (!manifest->webhooks)
+        return "None";
     const EntitySpec *spec = manifest_entity(manifest, entity->name, NULL);
-    FOR_EACH(const EventRule, rule, spec && manifest->webhooks ? spec->events : NULL)
-        if (rule->action == EVENT_DELETE)
-            return "Changes, deletes";
-    return entity->has_events && manifest->webhooks ? "Changes" : "None";
+    if (spec)
+        FOR_EACH(const EventRule, rule, spec->events)
+            if (rule->action == EVENT_DELETE)
+                return "Changes, deletes";
+    return entity->has_events ? "Changes" : "None";
 }
 
 /* The cells of an entity's row, after its name. */

@@ -96,16 +96,22 @@ const json_t *flow_named_query(const Flow *flow, const char *name)
     return NULL;
 }
 
+static json_t *names_of_enabled(const json_t *items, const char *key)
+{
+    json_t *names = json_array();
+    FOR_EACH_JSON(item, items)
+        if (layout_is_enabled(item))
+            json_array_append(names, json_object_get(item, key));
+    return names;
+}
+
 json_t *flow_selection(const Flow *flow)
 {
     if (flow_is_query(flow))
         return json_pack("[s]", flow_text(flow, "destination.table.table_name"));
-    json_t *layouts = flow_list(flow, "entities.layouts"), *queries = flow_list(flow, "queries");
-    if (!layouts && (flow_list(flow, "entities.filter") || !queries))
+    if (flow_list(flow, "entities.layouts"))
+        return names_of_enabled(flow_list(flow, "entities.layouts"), "entity");
+    if (flow_list(flow, "entities.filter"))
         return json_incref(flow_list(flow, "entities.filter"));
-    json_t *names = json_array();
-    FOR_EACH_JSON(item, layouts ? layouts : queries)
-        if (layout_is_enabled(item))
-            json_array_append(names, json_object_get(item, layouts ? "entity" : "name"));
-    return names;
+    return flow_list(flow, "queries") ? names_of_enabled(flow_list(flow, "queries"), "name") : NULL;
 }

@@ -39,26 +39,35 @@ static void drop_unused(Flow *flow)
 
 #define PROBLEM(key, ...) flow_file_problem(file, flow_file_find(file, key), __VA_ARGS__)
 
+static void check_query_source(FlowFile *file, const Flow *flow)
+{
+    static const char *const needed[] = {"source.query", "destination.table.table_name", NULL};
+    static const char *const entity_only[] = {"entities.filter", "entities.layouts", "queries", NULL};
+    FOR_EACH_STRING(path, entity_only)
+        if (json_object_get(flow, path))
+            PROBLEM(path, "`%s` does not go with `source.type: database`, whose query is its one entity",
+                    path);
+    FOR_EACH_STRING(path, needed)
+        if (!json_object_get(flow, path))
+            PROBLEM(path, "`source.type: database` needs `%s`", path);
+    if (g_str_equal(flow_text(flow, "sync.write_mode"), "append_dedup") &&
+        !flow_list(flow, "conflict.key_columns"))
+        PROBLEM("sync.write_mode", "deduplicating needs a key: set `conflict.key_columns`, or choose "
+                                   "`sync.write_mode: append` or `overwrite`");
+}
+
 static void check_source(FlowFile *file, const Flow *flow)
 {
     static const char *const query_only[] = {"source.query", "incremental.tracking_column", "type_coercions",
                                              NULL};
-    static const char *const query_needs[] = {"source.query", "destination.table.table_name", NULL};
-    static const char *const entity_only[] = {"entities.filter", "entities.layouts", "queries", NULL};
-    gboolean query = flow_is_query(flow);
-    FOR_EACH_STRING(path, query ? entity_only : query_only)
+    if (flow_is_query(flow)) {
+        check_query_source(file, flow);
+        return;
+    }
+    FOR_EACH_STRING(path, query_only)
         if (json_object_get(flow, path))
-            PROBLEM(path,
-                    query ? "`%s` does not go with `source.type: database`, whose query is its one entity"
-                          : "`%s` needs `source.type: database`; tables are set up in `entities.layouts`",
+            PROBLEM(path, "`%s` needs `source.type: database`; tables are set up in `entities.layouts`",
                     path);
-    FOR_EACH_STRING(path, query ? query_needs : NULL)
-        if (!json_object_get(flow, path))
-            PROBLEM(path, "`source.type: database` needs `%s`", path);
-    if (query && g_str_equal(flow_text(flow, "sync.write_mode"), "append_dedup") &&
-        !flow_list(flow, "conflict.key_columns"))
-        PROBLEM("sync.write_mode", "deduplicating needs a key: set `conflict.key_columns`, or choose "
-                                   "`sync.write_mode: append` or `overwrite`");
 }
 
 static gboolean overwrites_incrementally(const Flow *flow, const json_t *layout)

@@ -236,9 +236,11 @@ static json_t *fetch_remote(const Mirror *mirror, const char *const *refs, GErro
 static json_t *read_local(const Mirror *mirror, const char *const *refs, GError **error)
 {
     g_autoptr(git_repository) repository = mirror_open(mirror, error);
-    json_t *heads = repository ? json_object() : NULL;
+    if (!repository)
+        return NULL;
+    json_t *heads = json_object();
     git_oid id;
-    FOR_EACH_STRING(ref, repository ? refs : NULL)
+    FOR_EACH_STRING(ref, refs)
         if (git_reference_name_to_id(&id, repository, ref) == 0)
             json_object_set_new(heads, ref, json_string(git_oid_tostr_s(&id)));
     return heads;

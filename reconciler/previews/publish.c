@@ -180,7 +180,9 @@ static gboolean fetch_all(Round *round, const GPtrArray *requests, GError **erro
 
 static gboolean publish_all(Round *round, const GPtrArray *requests, GError **error)
 {
-    FOR_EACH(const PullRequest, request, round->branch_head ? requests : NULL) {
+    if (!round->branch_head)
+        return TRUE;
+    FOR_EACH(const PullRequest, request, requests) {
         g_autoptr(GError) failure = NULL;
         /* A forge moves a pull request's ref a moment apart from listing its new head. */
         if (g_strcmp0(json_text(round->heads, request->ref), request->head) != 0)

@@ -53,12 +53,16 @@ static gboolean write_table(Follower *follower, Followed *table, TableChanges *c
 static gboolean write_all(Follower *follower, LogChanges *changes, GError **error)
 {
     Source *source = follower_source(follower, error);
-    if (!source || !follower->driver->await_visible(source, changes, error) ||
-        (changes->altered && !tables_survey(follower, FALSE, error)))
+    if (!source || !follower->driver->await_visible(source, changes, error))
         return FALSE;
-    FOR_EACH(Followed, table, follower->outdated ? NULL : follower->tables)
+    if (changes->altered && !tables_survey(follower, FALSE, error))
+        return FALSE;
+    FOR_EACH(Followed, table, follower->tables) {
+        if (follower->outdated)
+            break;
         if (!write_table(follower, table, &changes->tables[table_index], error))
             return FALSE;
+    }
     return TRUE;
 }
 

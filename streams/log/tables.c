@@ -54,6 +54,19 @@ GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved)
     return tables;
 }
 
+static gboolean are_same_tables(const GPtrArray *tables, const GPtrArray *others)
+{
+    if (tables->len != others->len)
+        return FALSE;
+    FOR_EACH(const Followed, table, tables) {
+        const Followed *other = others->pdata[table_index];
+        if (!g_str_equal(table->name, other->name) || !strv_equal(table->mode.key, other->mode.key) ||
+            !schema_equal(table->log.columns, other->log.columns))
+            return FALSE;
+    }
+    return TRUE;
+}
+
 gboolean tables_refresh(Follower *follower, gint64 age, GError **error)
 {
     g_autoptr(Links) links = links_new_for(follower->links->store, REFRESH_SECONDS);
@@ -61,13 +74,7 @@ gboolean tables_refresh(Follower *follower, gint64 age, GError **error)
     if (!live)
         return FALSE;
     g_autoptr(GPtrArray) tables = tables_of(follower, live->resolved);
-    follower->outdated |= tables->len != follower->tables->len;
-    FOR_EACH(const Followed, table, follower->outdated ? NULL : tables) {
-        const Followed *known = follower->tables->pdata[table_index];
-        follower->outdated |= !g_str_equal(table->name, known->name) ||
-                              !strv_equal(table->mode.key, known->mode.key) ||
-                              !schema_equal(table->log.columns, known->log.columns);
-    }
+    follower->outdated |= !are_same_tables(tables, follower->tables);
     return TRUE;
 }
 

@@ -95,8 +95,8 @@ static GStrv cleared_columns(const Transfer *transfer)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     gboolean clears = !transfer->mode.incremental && !table_keeps_history(transfer->mode.kind);
-    FOR_EACH(const Column, field, clears ? transfer_stored(transfer)->fields->columns : NULL)
-        if (!selection_includes(&transfer->mapping->columns, field->name))
+    FOR_EACH(const Column, field, transfer_stored(transfer)->fields->columns)
+        if (clears && !selection_includes(&transfer->mapping->columns, field->name))
             g_strv_builder_add(names, field->name);
     return g_strv_builder_end(names);
 }

@@ -13,7 +13,9 @@ static gboolean keep_unreadable(Links *links, const ConnectionFacts *facts, cons
                                 Catalog *catalog, GError **error)
 {
     const Catalog *before = g_hash_table_lookup(facts->catalogs, database ? database : "");
-    FOR_EACH(const Entity, former, before ? before->entities : NULL) {
+    if (!before)
+        return TRUE;
+    FOR_EACH(const Entity, former, before->entities) {
         if (catalog_find(catalog, former->name))
             continue;
         Source *source = links_source(links, facts->id, database, error);
@@ -68,20 +70,38 @@ LiveStream *stream_refresh(Links *links, const char *stream_id, gint64 since, GE
     return live && entities_sync(links->store, live, error) ? g_steal_pointer(&live) : NULL;
 }
 
-static json_t *due_entities(const Job *job, const ResolvedFlow *resolved)
+/* The names by which the stream knows those of the entities that it selects. */
+static json_t *selected_among(const ResolvedFlow *resolved, const json_t *names)
 {
-    gboolean resync = g_str_equal(job->kind, "resync-due"), start = g_str_equal(job->kind, "start");
-    g_autoptr(json_t) named = resync          ? json_incref(flow_list(resolved->flow, "resync.entities"))
-                              : *job->subject ? json_pack("[s]", job->subject)
-                                              : NULL;
-    json_t *due = json_array();
-    FOR_EACH_JSON(name, named) {
+    json_t *selected = json_array();
+    FOR_EACH_JSON(name, names) {
         const Mapping *mapping = resolved_flow_mapping(resolved, json_string_value(name));
         if (mapping)
-            json_array_append_new(due, json_string(mapping->name));
+            json_array_append_new(selected, json_string(mapping->name));
     }
-    FOR_EACH(const Mapping, mapping, named ? NULL : resolved->mappings)
-        if (start ? resolved->scheduled : resync || !json_text(mapping->layout, "poll"))
+    return selected;
+}
+
+/* For a job that names no entity. One with a schedule of its own is polled by a job of its own. */
+static gboolean is_due(const Job *job, const ResolvedFlow *resolved, const Mapping *mapping)
+{
+    if (g_str_equal(job->kind, "start"))
+        return resolved->scheduled;
+    return g_str_equal(job->kind, "resync-due") || !json_text(mapping->layout, "poll");
+}
+
+static json_t *due_entities(const Job *job, const ResolvedFlow *resolved)
+{
+    const json_t *resynced = flow_list(resolved->flow, "resync.entities");
+    if (resynced && g_str_equal(job->kind, "resync-due"))
+        return selected_among(resolved, resynced);
+    if (*job->subject) {
+        g_autoptr(json_t) named = json_pack("[s]", job->subject);
+        return selected_among(resolved, named);
+    }
+    json_t *due = json_array();
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
+        if (is_due(job, resolved, mapping))
             json_array_append_new(due, json_string(mapping->name));
     return due;
 }
@@ -126,8 +146,28 @@ const char *stream_entity_name(const LiveStream *live, const char *typed, GError
     return fail_null(error, ERROR_INVALID, "flow `%s` has no entity `%s`%s", live->stream->slug, typed, hint);
 }
 
+static json_t *all_names(const LiveStream *live, GError **error)
+{
+    const ResolvedFlow *resolved = live->resolved;
+    g_autoptr(json_t) names = json_array();
+    gboolean any_present = FALSE;
+    FOR_EACH(const Mapping, mapping, resolved->mappings) {
+        json_array_append_new(names, json_string(mapping->name));
+        any_present |= mapping->entity != NULL;
+    }
+    gboolean names_some = resolved->selection && resolved->mappings->len > 0;
+    if (resolved->catalog && names_some && !any_present)
+        return fail_null(
+            error, ERROR_NOT_FOUND,
+            "the source has none of the entities of `%s`; `weir connection inspect` lists what it has",
+            live->stream->slug);
+    return g_steal_pointer(&names);
+}
+
 static json_t *manual_names(const LiveStream *live, const json_t *entities, GError **error)
 {
+    if (json_array_size(entities) == 0)
+        return all_names(live, error);
     g_autoptr(json_t) names = json_array();
     FOR_EACH_JSON(typed, entities) {
         const char *name = stream_entity_name(live, json_string_value(typed), error);
@@ -137,17 +177,6 @@ static json_t *manual_names(const LiveStream *live, const json_t *entities, GErr
             return fail_null(error, ERROR_NOT_FOUND, "the source has no `%s` at present", name);
         json_array_append_new(names, json_string(name));
     }
-    gboolean any_present =
-        !live->resolved->catalog || !live->resolved->selection || live->resolved->mappings->len == 0;
-    FOR_EACH(const Mapping, mapping, json_array_size(entities) ? NULL : live->resolved->mappings) {
-        json_array_append_new(names, json_string(mapping->name));
-        any_present |= mapping->entity != NULL;
-    }
-    if (!any_present && json_array_size(entities) == 0)
-        return fail_null(
-            error, ERROR_NOT_FOUND,
-            "the source has none of the entities of `%s`; `weir connection inspect` lists what it has",
-            live->stream->slug);
     return g_steal_pointer(&names);
 }
 

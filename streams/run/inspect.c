@@ -21,8 +21,10 @@ static json_t *count_rows(Store *store, const ResolvedFlow *resolved, GError **e
     Destination *destination = links_destination(links, resolved->destination->id, resolved->database, error);
     g_autoptr(json_t) by_table =
         destination ? destination->adapter->count(destination, resolved->schema, tables, error) : NULL;
-    json_t *counts = by_table ? json_object() : NULL;
-    FOR_EACH(const Mapping, mapping, by_table ? resolved->mappings : NULL)
+    if (!by_table)
+        return NULL;
+    json_t *counts = json_object();
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
         json_object_set_new(counts, mapping->name, json_integer(json_int(by_table, mapping->table)));
     return counts;
 }

@@ -73,8 +73,8 @@ static json_t *show_entity(const Entity *entity)
 {
     json_t *shown = entity_to_json(entity), *cursors = json_array();
     const Column *usual = entity->takes_cursor ? cursor_choose(entity->columns, &(ColumnSelection){0}) : NULL;
-    FOR_EACH(const Column, column, entity->takes_cursor ? entity->columns->columns : NULL)
-        if (cursor_is_candidate(column))
+    FOR_EACH(const Column, column, entity->columns->columns)
+        if (entity->takes_cursor && cursor_is_candidate(column))
             json_array_insert_new(cursors, column == usual ? 0 : json_array_size(cursors),
                                   json_pack("{ss sb sb}", "name", column->name, "indexed", column->indexed,
                                             "nullable", column->nullable));
@@ -115,8 +115,9 @@ json_t *connection_entities(Store *store, const char *id, const char *database, 
         return entity ? json_pack("[o]", show_entity(entity)) : NULL;
     }
     json_t *entities = json_array();
-    FOR_EACH(const Entity, entity, catalog ? catalog->entities : NULL)
-        json_array_append_new(entities, show_entity(entity));
+    if (catalog)
+        FOR_EACH(const Entity, entity, catalog->entities)
+            json_array_append_new(entities, show_entity(entity));
     return entities;
 }
 
@@ -169,8 +170,9 @@ json_t *source_sample(Source *source, const Entity *entity, const Sampling *samp
     if (!mapping_check_columns(&(Mapping){.columns = selection}, entity, NULL, error))
         return NULL;
     /* A provider's records are put together around their key. */
-    FOR_EACH_STRING(name, entity->open_columns ? entity->key : NULL)
-        schema_put(columns, schema_find(entity->columns, name));
+    if (entity->open_columns)
+        FOR_EACH_STRING(name, entity->key)
+            schema_put(columns, schema_find(entity->columns, name));
     g_autoptr(json_t) records = json_array();
     g_autoptr(json_t) watermark = NULL;
     g_autoptr(GError) failure = NULL;

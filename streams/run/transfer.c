@@ -97,8 +97,9 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
 static Schema *columns_to_read(const Transfer *transfer)
 {
     Schema *columns = schema_select(transfer->entity->columns, &transfer->mapping->columns);
-    FOR_EACH(const Column, known,
-             transfer->entity->open_columns ? transfer->writer->stored.fields->columns : NULL) {
+    if (!transfer->entity->open_columns)
+        return columns;
+    FOR_EACH(const Column, known, transfer->writer->stored.fields->columns) {
         const Column *declared = schema_find(columns, known->name);
         Column column = declared ? *declared : *known;
         column.type = type_widen(column.type, known->type);

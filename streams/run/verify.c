@@ -38,15 +38,22 @@ static json_t *lasting_rows(const json_t *first, const json_t *second)
     return lasting;
 }
 
+static gint64 count_of_kind(const json_t *rows, const char *kind)
+{
+    gint64 count = 0;
+    FOR_EACH_JSON(row, rows)
+        count += g_str_equal(json_text(row, "kind"), kind);
+    return count;
+}
+
 static json_t *lasting_differences(const json_t *first, const json_t *second)
 {
     json_t *rows = lasting_rows(first, second);
     gboolean all_listed = MAX(total_of(first), total_of(second)) <= MOST_LISTED;
     json_t *lasting = json_pack("{so}", "rows", rows);
     FOR_EACH_STRING(kind, KINDS) {
-        gint64 count = all_listed ? 0 : MIN(json_int(first, kind), json_int(second, kind));
-        FOR_EACH_JSON(row, all_listed ? rows : NULL)
-            count += g_str_equal(json_text(row, "kind"), kind);
+        gint64 count =
+            all_listed ? count_of_kind(rows, kind) : MIN(json_int(first, kind), json_int(second, kind));
         json_object_set_new(lasting, kind, json_integer(count));
     }
     return lasting;

@@ -84,8 +84,10 @@ static json_t *settings_from_environment(const Node *entry)
 {
     json_t *names = json_array();
     FOR_EACH(const Node, key, entry->keys) {
+        if (g_ascii_strcasecmp(key->text, "config") != 0)
+            continue;
         const Node *config = entry->values->pdata[key_index];
-        FOR_EACH(const Node, setting, g_ascii_strcasecmp(key->text, "config") == 0 ? config->keys : NULL) {
+        FOR_EACH(const Node, setting, config->keys) {
             g_autofree char *name = g_ascii_strdown(setting->text, -1);
             if (strstr(((const Node *)config->values->pdata[setting_index])->text, "${"))
                 json_array_append_new(names, json_string(name));

@@ -60,18 +60,26 @@ gboolean drivers_find(Store *store, const char *name, Drivers *drivers, GError *
     return FALSE;
 }
 
+/* Those that are known without asking a source. `connector` may be NULL. */
+static json_t *fixed_entities(const Connector *connector)
+{
+    json_t *entities = json_array();
+    if (!connector || !connector->fixed_catalog)
+        return entities;
+    g_autoptr(json_t) config = json_object();
+    g_autoptr(Catalog) catalog = connector->fixed_catalog(connector, config);
+    if (catalog)
+        FOR_EACH(const Entity, entity, catalog->entities)
+            json_array_append_new(entities, entity_to_json(entity));
+    return entities;
+}
+
 json_t *drivers_describe(Store *store, const char *name, GError **error)
 {
     Drivers drivers;
     if (!drivers_find(store, name, &drivers, error))
         return NULL;
     const Connector *connector = drivers.connector;
-    g_autoptr(json_t) config = json_object();
-    g_autoptr(Catalog) catalog =
-        connector && connector->fixed_catalog ? connector->fixed_catalog(connector, config) : NULL;
-    json_t *entities = json_array();
-    FOR_EACH(const Entity, entity, catalog ? catalog->entities : NULL)
-        json_array_append_new(entities, entity_to_json(entity));
     const WorkspaceConnector *own = drivers.stored.own;
     gboolean is_off = own && own->runtime != RUNTIME_DECLARATIVE && !store->exec.allowed;
     return json_pack("{ss ss ss ss* sb ss ss sb sb sb so so}", "name", name, "version",
@@ -81,5 +89,5 @@ json_t *drivers_describe(Store *store, const char *name, GError **error)
                      connector ? connector->description : drivers.adapter->description, "reads",
                      connector != NULL, "writes", drivers.adapter != NULL, "webhooks",
                      connector && connector->webhooks, "configFields", settings_describe(drivers.settings),
-                     "entities", entities);
+                     "entities", fixed_entities(connector));
 }

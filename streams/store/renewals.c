@@ -66,9 +66,11 @@ gboolean renewals_save(Store *store, const char *id, const json_t *given, const 
 {
     g_autofree char *owner = owner_of(id);
     g_autoptr(json_t) sealed = vault_get(store->vault, owner, error);
+    if (!sealed)
+        return FALSE;
     const char *name;
     json_t *value;
-    json_object_foreach(sealed ? (json_t *)renewed : NULL, name, value) {
+    json_object_foreach((json_t *)renewed, name, value) {
         if (json_equal(value, json_object_get(given, name)) && !json_object_get(sealed, name))
             continue;
         /* What descends from an earlier value of the setting stays, as the user may go back to that. */
@@ -77,7 +79,7 @@ gboolean renewals_save(Store *store, const char *id, const json_t *given, const 
         g_autofree char *digest = digest_of_given(given, name);
         json_object_set(json_object_get(sealed, name), digest, value);
     }
-    return sealed && vault_put(store->vault, owner, sealed, error);
+    return vault_put(store->vault, owner, sealed, error);
 }
 
 gboolean renewals_adopt(Store *store, const char *id, const char *name, GError **error)

@@ -213,11 +213,13 @@ static GHashTable *route_events(const Drain *drain, GError **error)
 static gboolean apply_routed(Drain *drain, GError **error)
 {
     g_autoptr(GHashTable) routed = route_events(drain, error);
-    FOR_EACH(const Mapping, mapping, routed ? drain->live->resolved->mappings : NULL)
+    if (!routed)
+        return FALSE;
+    FOR_EACH(const Mapping, mapping, drain->live->resolved->mappings)
         if (g_hash_table_contains(routed, mapping) &&
             !apply_or_set_aside(drain, mapping->name, g_hash_table_lookup(routed, mapping), error))
             return FALSE;
-    return routed != NULL;
+    return TRUE;
 }
 
 static gboolean apply_group(Drain *drain, EventGroup *group, GError **error)
@@ -278,8 +280,8 @@ gboolean run_drain(Links *links, Job *job, GError **error)
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(guint));
     /* A provider that no longer answers must not hold up a teardown for ever. */
     gboolean gives_up = live->removed && job->failures >= MOST_LAST_FETCHES;
-    FOR_EACH(const Mapping, mapping, gives_up ? NULL : live->resolved->mappings)
-        if (json_flag(json_object_get(live->entities, mapping->name), "inDoubt"))
+    FOR_EACH(const Mapping, mapping, live->resolved->mappings)
+        if (!gives_up && json_flag(json_object_get(live->entities, mapping->name), "inDoubt"))
             json_object_set_new(in_doubt, mapping->name, json_true());
     Drain drain = {.links = links, .job = job, .live = live, .in_doubt = in_doubt, .members = members};
     gboolean ok = drain_inbox(&drain, error);

@@ -72,8 +72,8 @@ static GPtrArray *next_revision(GRand *random, const GPtrArray *files)
         int fate = g_rand_int_range(random, 0, upheaval ? 3 : 10);
         if (fate == 0)
             g_ptr_array_add(next, random_file(random, slug));
-        FOR_EACH(FlowFile, file, fate > 2 ? files : NULL)
-            if (g_strcmp0(file->slug, slug) == 0)
+        FOR_EACH(FlowFile, file, files)
+            if (fate > 2 && g_strcmp0(file->slug, slug) == 0)
                 g_ptr_array_add(next, flow_file_ref(file));
     }
     return next;
