@@ -40,24 +40,36 @@ static gboolean read_value(const CronField *field, const char *text, guint64 *va
     return g_ascii_string_to_unsigned(text, 10, field->low, field->high, value, NULL);
 }
 
+/* Ends the text at the separator, and gives what came after it; NULL when it has none. */
+static char *cut_at(char *text, char separator)
+{
+    char *found = strchr(text, separator);
+    if (!found)
+        return NULL;
+    *found = '\0';
+    return found + 1;
+}
+
 /* One of `*`, `5`, `1-5`, each perhaps followed by `/step`. Cuts `item` up. */
 static gboolean read_item(const CronField *field, char *item, guint64 *bits)
 {
     guint64 first = field->low, last = field->high, step = 1;
-    char *slash = strchr(item, '/');
-    if (slash)
-        *slash = '\0';
-    if (slash && !g_ascii_string_to_unsigned(slash + 1, 10, 1, field->high + 1, &step, NULL))
+    const char *step_text = cut_at(item, '/');
+    const char *last_text = cut_at(item, '-');
+    if (step_text && !g_ascii_string_to_unsigned(step_text, 10, 1, field->high + 1, &step, NULL))
         return FALSE;
-    char *dash = strchr(item, '-');
-    if (dash)
-        *dash = '\0';
-    gboolean any = !dash && (g_str_equal(item, "*") || g_str_equal(item, "?"));
-    if (!any && (!read_value(field, item, &first) || (dash && !read_value(field, dash + 1, &last))))
-        return FALSE;
-    if (!any && !dash && !slash)
-        last = first;
-    if (field->high == 7 && last == 0 && first > 0)
+    gboolean is_wildcard = g_str_equal(item, "*") || g_str_equal(item, "?");
+    if (last_text) {
+        if (!read_value(field, item, &first) || !read_value(field, last_text, &last))
+            return FALSE;
+    } else if (!is_wildcard) {
+        if (!read_value(field, item, &first))
+            return FALSE;
+        last = step_text ? field->high : first;
+    }
+    /* Sunday is both 0 and 7, so FRI-SUN is 5-7. */
+    gboolean is_weekday = field->high == 7;
+    if (is_weekday && last == 0 && first > 0)
         last = 7;
     for (guint64 value = first; value <= last; value += step)
         *bits |= 1ULL << value;
@@ -118,19 +130,30 @@ static gint64 unit_seconds(const char *unit)
     return 0;
 }
 
+/* The cron that fires every so many seconds; NULL when they do not divide a minute, an hour or a day evenly.
+ */
+static char *fields_for_period(int seconds)
+{
+    if (MINUTE % seconds == 0)
+        return g_strdup_printf("*/%d * * * * *", seconds);
+    if (HOUR % seconds == 0 && seconds % MINUTE == 0)
+        return g_strdup_printf("*/%d * * * *", seconds / MINUTE);
+    if (DAY % seconds == 0 && seconds % HOUR == 0)
+        return g_strdup_printf("0 */%d * * *", seconds / HOUR);
+    return NULL;
+}
+
 static gboolean read_interval(const char *text, Cron *cron, GError **error)
 {
     char *unit;
     gint64 count = g_ascii_strtoll(text, &unit, 10);
-    count = unit == text ? 1 : count;
-    gint64 period = count > 0 && count < 100000 ? count * unit_seconds(unit + strspn(unit, " ")) : 0;
+    if (unit == text)
+        count = 1;
+    gboolean count_is_sane = count > 0 && count < 100000;
+    gint64 period = count_is_sane ? count * unit_seconds(unit + strspn(unit, " ")) : 0;
     if (period == 0 || period > 366 * DAY)
         return fail_as(error, ERROR_INVALID, "not an interval; write it as every 30s, 15m, 6h or 2d");
-    int n = (int)period;
-    g_autofree char *fields = MINUTE % n == 0                    ? g_strdup_printf("*/%d * * * * *", n)
-                              : HOUR % n == 0 && n % MINUTE == 0 ? g_strdup_printf("*/%d * * * *", n / MINUTE)
-                              : DAY % n == 0 && n % HOUR == 0    ? g_strdup_printf("0 */%d * * *", n / HOUR)
-                                                                 : NULL;
+    g_autofree char *fields = fields_for_period((int)period);
     cron->period = fields ? 0 : period;
     return !fields || read_fields(fields, cron, error);
 }

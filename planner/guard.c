@@ -31,16 +31,23 @@ static char *identify(const Plan *plan)
     return text->len ? digest_hex(text->str, ID_DIGITS) : NULL;
 }
 
+/* Why a destructive step must wait, or NULL. */
+static const char *step_reason(const Step *step, const char *of_revision, const Facts *facts)
+{
+    const char *earlier = step->stream ? json_text(facts->held, step->stream->slug) : NULL;
+    if (earlier)
+        return earlier;
+    if (of_revision)
+        return of_revision;
+    return step->erases_history ? "it would erase the history kept in a table" : NULL;
+}
+
 void guard_hold(Plan *plan, guint running, gboolean misnamed, const Facts *facts)
 {
     const char *reason = revision_reason(plan, running, misnamed, facts);
     FOR_EACH(Step, step, plan->steps) {
-        const char *earlier = step->stream ? json_text(facts->held, step->stream->slug) : NULL;
         if (step->destructive)
-            step->held = earlier                ? earlier
-                         : reason               ? reason
-                         : step->erases_history ? "it would erase the history kept in a table"
-                                                : NULL;
+            step->held = step_reason(step, reason, facts);
     }
     g_autofree char *id = identify(plan);
     plan->approved = id && g_strcmp0(id, facts->approved) == 0;

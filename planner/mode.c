@@ -31,6 +31,14 @@ static gboolean check_needed(const Mapping *mapping, const Entity *entity, const
     return !entity || check_exists(entity, name, error);
 }
 
+static gboolean selects_all(const Mapping *mapping, GStrv columns)
+{
+    FOR_EACH_STRING(name, columns)
+        if (!selection_includes(&mapping->columns, name))
+            return FALSE;
+    return TRUE;
+}
+
 static void choose_key(const Flow *flow, const Mapping *mapping, const Entity *entity, Mode *mode)
 {
     g_autoptr(json_t) own = layout_value(field_get(LAYOUT_FIELDS, "primary_key"), mapping->layout, flow);
@@ -39,11 +47,12 @@ static void choose_key(const Flow *flow, const Mapping *mapping, const Entity *e
         mode->key = g_strdupv(entity->key);
     /* These modes work without a key, so the source's own may be left out of the selection. */
     gboolean optional = json_is_null(own) && mode->kind != TABLE_CURRENT && !mode->versioned;
-    for (guint i = 0; optional && mode->key && mode->key[i]; i++)
-        if (!selection_includes(&mapping->columns, mode->key[i]))
-            g_clear_pointer(&mode->key, g_strfreev);
-    mode->key_is_unique = entity && entity->key_is_unique && mode->key && strv_equal(mode->key, entity->key);
-    mode->can_fetch = entity && entity->can_fetch && strv_equal(mode->key, entity->key);
+    if (optional && !selects_all(mapping, mode->key))
+        g_clear_pointer(&mode->key, g_strfreev);
+    if (entity && strv_equal(mode->key, entity->key)) {
+        mode->key_is_unique = mode->key && entity->key_is_unique;
+        mode->can_fetch = entity->can_fetch;
+    }
 }
 
 static gboolean check_key(const Mapping *mapping, const Entity *entity, const Mode *mode, GError **error)

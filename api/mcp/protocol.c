@@ -201,8 +201,9 @@ json_t *mcp_answer(Controller *controller, const Caller *caller, const json_t *m
     const RpcMethod *method = find_method(name, current);
     if (!method)
         return mcp_error(message, RPC_NO_METHOD, "Method not found");
-    if (current && (!stated || !json_is_object(json_object_get(json_object_get(params, "_meta"),
-                                                               META "clientCapabilities"))))
+    const json_t *capabilities = json_object_get(json_object_get(params, "_meta"), META "clientCapabilities");
+    gboolean introduces_itself = stated && json_is_object(capabilities);
+    if (current && !introduces_itself)
         return mcp_error(message, RPC_INVALID_PARAMS,
                          "_meta needs " META "protocolVersion and " META "clientCapabilities");
     g_autoptr(GError) error = NULL;

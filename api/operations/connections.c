@@ -104,6 +104,21 @@ static gboolean is_withheld(const Setting *setting, const json_t *connection, co
            (drivers->stored.own && !json_object_get(json_object_get(connection, "settings"), setting->name));
 }
 
+/* The name of a setting that says where the connection goes, and has changed; or NULL. */
+static const char *changed_address(const Drivers *drivers, const json_t *before, const json_t *after)
+{
+    /* Any of a program's settings may be an address. */
+    gboolean is_program = drivers->stored.own && drivers->stored.own->runtime != RUNTIME_DECLARATIVE;
+    const char *changed = NULL;
+    for (const Setting *setting = drivers->settings; setting->name; setting++) {
+        gboolean may_be_address = g_str_has_suffix(setting->name, "url") || (is_program && !setting->secret);
+        if (may_be_address &&
+            g_strcmp0(json_text(before, setting->name), json_text(after, setting->name)) != 0)
+            changed = setting->name;
+    }
+    return changed;
+}
+
 /* Otherwise anyone who may edit a connection could send its credential to a server of their own. */
 static gboolean check_redirection(Store *store, const json_t *connection, const json_t *before,
                                   const json_t *after, const json_t *given, GError **error)
@@ -111,18 +126,16 @@ static gboolean check_redirection(Store *store, const json_t *connection, const 
     Drivers drivers;
     if (!drivers_find(store, json_text(connection, "connector"), &drivers, error))
         return FALSE;
-    /* Any of a program's settings may be an address. */
-    gboolean is_program = drivers.stored.own && drivers.stored.own->runtime != RUNTIME_DECLARATIVE;
-    const char *moved = NULL;
-    for (const Setting *setting = drivers.settings; setting->name; setting++)
-        if ((g_str_has_suffix(setting->name, "url") || (is_program && !setting->secret)) &&
-            g_strcmp0(json_text(before, setting->name), json_text(after, setting->name)) != 0)
-            moved = setting->name;
-    for (const Setting *setting = drivers.settings; moved && setting->name; setting++)
-        if (is_withheld(setting, connection, &drivers) && json_object_get(after, setting->name) &&
-            !json_object_get(given, setting->name))
+    const char *moved = changed_address(&drivers, before, after);
+    if (!moved)
+        return TRUE;
+    for (const Setting *setting = drivers.settings; setting->name; setting++) {
+        gboolean is_carried_over =
+            json_object_get(after, setting->name) && !json_object_get(given, setting->name);
+        if (is_carried_over && is_withheld(setting, connection, &drivers))
             return fail_as(error, ERROR_INVALID, "changing `%s` needs the secret `%s` again", moved,
                            setting->name);
+    }
     return TRUE;
 }
 

@@ -133,24 +133,33 @@ static Process *start(Talking *talking, GError **error)
                          error);
 }
 
+/* A program may have rewritten its config even though it then failed. The first error is the one to tell. */
+static gboolean see_through(Talking *talking, Process *process, GError **error)
+{
+    gboolean heard_out = listen_to(talking, process, error);
+    gboolean kept = keep_rewritten_config(talking, process, heard_out ? error : NULL);
+    return heard_out && kept;
+}
+
 static gboolean talk_through(gpointer context, GError **error)
 {
     Talking *talking = context;
-    const ProgramSource *source = talking->source;
     g_autoptr(GError) failure = NULL;
     g_autoptr(Process) process = start(talking, &failure);
-    gboolean ok = process && listen_to(talking, process, &failure);
-    ok = process && keep_rewritten_config(talking, process, ok ? &failure : NULL) && ok;
+    gboolean ok = process && see_through(talking, process, &failure);
     json_decref(talking->config);
     g_autoptr(GError) reported = talking->reported;
     if (ok && !reported)
         return TRUE;
-    fail_with(error, reported && !error_is(failure, ERROR_CANCELLED) ? &reported : &failure);
-    if (error && process && !source->policy->hear && !error_is(*error, ERROR_CANCELLED)) {
-        g_autofree char *message = (*error)->message;
-        (*error)->message = g_strconcat(message, "; `weir connector test` shows a program's log", NULL);
+    if (error_is(failure, ERROR_CANCELLED))
+        return fail_with(error, &failure);
+    GError **cause = reported ? &reported : &failure;
+    gboolean log_went_unseen = process && !talking->source->policy->hear;
+    if (log_went_unseen) {
+        g_autofree char *message = (*cause)->message;
+        (*cause)->message = g_strconcat(message, "; `weir connector test` shows a program's log", NULL);
     }
-    return FALSE;
+    return fail_with(error, cause);
 }
 
 static gboolean spends_a_credential(const ProgramSource *source)

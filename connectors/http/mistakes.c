@@ -78,25 +78,37 @@ const char *listing_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
     return listing->variants && listing->variants->len == 0 ? "`variants` is empty; remove it" : NULL;
 }
 
-const char *cursor_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
+static gboolean read_start(CursorSpec *cursor)
 {
-    CursorSpec *cursor = read;
-    if (cursor->start && (!instant_parse(cursor->start, strlen(cursor->start), &cursor->start_instant) ||
-                          cursor->start_instant < G_TIME_SPAN_DAY))
-        return "`start` must be a date or time after 1970-01-01, such as 2020-01-31";
-    if (cursor->window && (!cursor->start || cursor->kind == CURSOR_CLIENT_FILTER))
-        return "`span` is for a cursor that the server applies, and needs `start`";
-    if (cursor->resyncs_changes && (cursor->kind != CURSOR_UPDATED || cursor->misses_edits))
-        return "`resyncs_changes` is for a cursor of kind updated that misses no edits";
-    if ((cursor->kind == CURSOR_CLIENT_FILTER) != (cursor->field != NULL))
-        return "a client-filter cursor needs `field`, and no other kind takes it";
-    if (cursor->kind != CURSOR_FEED)
-        return cursor->feed || cursor->retention || cursor->also_list
-                   ? "`feed`, `retention` and `also_list` are for a cursor of kind feed"
-                   : NULL;
+    return instant_parse(cursor->start, strlen(cursor->start), &cursor->start_instant) &&
+           cursor->start_instant >= G_TIME_SPAN_DAY;
+}
+
+static const char *feed_mistake(const CursorSpec *cursor)
+{
+    if (cursor->kind != CURSOR_FEED) {
+        gboolean has_feed_keys = cursor->feed || cursor->retention || cursor->also_list;
+        return has_feed_keys ? "`feed`, `retention` and `also_list` are for a cursor of kind feed" : NULL;
+    }
     if (!cursor->feed || !cursor->retention || !listing_uses(cursor->feed, "since"))
         return "a feed cursor needs `retention`, and a `feed` request that uses \"{{since}}\"";
     return NULL;
+}
+
+const char *cursor_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
+{
+    CursorSpec *cursor = read;
+    gboolean client_filters = cursor->kind == CURSOR_CLIENT_FILTER;
+    gboolean sees_every_edit = cursor->kind == CURSOR_UPDATED && !cursor->misses_edits;
+    if (cursor->start && !read_start(cursor))
+        return "`start` must be a date or time after 1970-01-01, such as 2020-01-31";
+    if (cursor->window && (!cursor->start || client_filters))
+        return "`span` is for a cursor that the server applies, and needs `start`";
+    if (cursor->resyncs_changes && !sees_every_edit)
+        return "`resyncs_changes` is for a cursor of kind updated that misses no edits";
+    if (client_filters != (cursor->field != NULL))
+        return "a client-filter cursor needs `field`, and no other kind takes it";
+    return feed_mistake(cursor);
 }
 
 static gboolean entity_uses(const EntitySpec *entity, const char *placeholder)
@@ -117,20 +129,33 @@ static const char *window_mistake(const EntitySpec *entity)
     return NULL;
 }
 
+static const char *event_rule_mistake(const EntitySpec *entity, const EventRule *rule)
+{
+    if (rule->action == EVENT_FETCH && !entity->fetch)
+        return "an event rule with `action: fetch` needs the entity's `fetch`";
+    if (!rule->key)
+        return NULL;
+    if (rule->action == EVENT_UPSERT || strv_length(rule->key) != strv_length(entity->key))
+        return "an event rule's `key` is for delete and fetch, with a path for each field of the key";
+    return NULL;
+}
+
 const char *entity_mistake(gpointer read, G_GNUC_UNUSED StructReader *reader)
 {
     const EntitySpec *entity = read;
     if (!entity->listing.request.path && !entity->events)
         return "an entity needs `path`, `events` or both";
-    if (!entity->key && (entity->fetch || (entity->events && !entity->delivery_key)))
+    gboolean events_name_records = entity->events && !entity->delivery_key;
+    gboolean needs_key = entity->fetch || events_name_records;
+    if (needs_key && !entity->key)
         return "an entity with `events` or `fetch` needs `key`";
-    if (entity->cursor && entity->cursor->kind == CURSOR_FEED && !entity->events)
+    gboolean has_feed = entity->cursor && entity->cursor->kind == CURSOR_FEED;
+    if (has_feed && !entity->events)
         return "an entity with a feed cursor needs `events`";
     FOR_EACH(EventRule, rule, entity->events) {
-        if (rule->action == EVENT_FETCH && !entity->fetch)
-            return "an event rule with `action: fetch` needs the entity's `fetch`";
-        if (rule->key && (rule->action == EVENT_UPSERT || strv_length(rule->key) != strv_length(entity->key)))
-            return "an event rule's `key` is for delete and fetch, with a path for each field of the key";
+        const char *mistake = event_rule_mistake(entity, rule);
+        if (mistake)
+            return mistake;
     }
     return entity->options ? NULL : window_mistake(entity);
 }

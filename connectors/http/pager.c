@@ -165,62 +165,95 @@ static char *link_header_next(const HttpReply *http)
     return parts[0] ? g_strdup(parts[1]) : NULL;
 }
 
+/* Sets *expected when the reply shows that there is a token, be it one that cannot be used. */
+static char *token_text(const Pager *pager, gboolean *expected)
+{
+    const PagingSpec *paging = pager->listing->paging;
+    if (paging->last) {
+        *expected = last_record(pager) != NULL;
+        return slice_to_text(slice_find(last_record(pager), paging->last));
+    }
+    if (paging->next) {
+        const Slice *found = slice_find(pager->reply->root, paging->next);
+        *expected = found && found->kind != SLICE_NULL;
+        return slice_to_text(found);
+    }
+    *expected = FALSE;
+    return link_header_next(pager->reply->http);
+}
+
 static gboolean find_token(const Pager *pager, json_t **next, GError **error)
 {
     const PagingSpec *paging = pager->listing->paging;
-    const Slice *found = paging->last   ? slice_find(last_record(pager), paging->last)
-                         : paging->next ? slice_find(pager->reply->root, paging->next)
-                                        : NULL;
-    g_autofree char *token =
-        paging->last || paging->next ? slice_to_text(found) : link_header_next(pager->reply->http);
-    gboolean expected = paging->last ? last_record(pager) != NULL : found && found->kind != SLICE_NULL;
-    if (token && strlen(token) > MAX_TOKEN_BYTES)
+    gboolean expected;
+    g_autofree char *token = token_text(pager, &expected);
+    if (!token)
+        return !expected || fail_as(error, ERROR_TRANSIENT, "the reply's page token cannot be used");
+    if (strlen(token) > MAX_TOKEN_BYTES)
         return fail_as(error, ERROR_TRANSIENT, "the reply's page token is longer than %d KiB",
                        MAX_TOKEN_BYTES >> 10);
-    if (!token && expected)
-        return fail_as(error, ERROR_TRANSIENT, "the reply's page token cannot be used");
-    if (!token || !*token ||
-        (paging->ends_on_repeat && g_strcmp0(token, json_string_value(pager->page)) == 0))
+    gboolean repeats = g_strcmp0(token, json_string_value(pager->page)) == 0;
+    if (!*token || (paging->ends_on_repeat && repeats))
         return TRUE;
-    g_autofree char *link = NULL;
-    if (paging->kind == PAGING_NEXT_URL && !(link = url_follow(pager->reply->url, token, error)))
-        return FALSE;
-    *next = json_from_text(link ? link : token);
-    return TRUE;
+    g_autofree char *page = paging->kind == PAGING_NEXT_URL ? url_follow(pager->reply->url, token, error)
+                                                            : g_steal_pointer(&token);
+    if (page)
+        *next = json_from_text(page);
+    return page != NULL;
+}
+
+static gboolean is_last_counted_page(const Pager *pager, gboolean has_more)
+{
+    const PagingSpec *paging = pager->listing->paging;
+    guint count = pager->records->len;
+    if (count == 0 || count < paging->size)
+        return TRUE;
+    g_autofree char *total =
+        paging->total ? slice_to_text(slice_find(pager->reply->root, paging->total)) : NULL;
+    if (total && pager->counted >= g_ascii_strtoll(total, NULL, 10))
+        return TRUE;
+    gboolean has_only_the_overlap = pager->overlaps && count == 1;
+    return has_only_the_overlap && !has_more;
 }
 
 static json_t *next_number(const Pager *pager, gboolean has_more)
 {
     const PagingSpec *paging = pager->listing->paging;
-    g_autofree char *total =
-        paging->total ? slice_to_text(slice_find(pager->reply->root, paging->total)) : NULL;
-    guint count = pager->records->len;
-    if (count == 0 || count < paging->size || (total && pager->counted >= g_ascii_strtoll(total, NULL, 10)) ||
-        (pager->overlaps && count == 1 && !has_more))
+    if (is_last_counted_page(pager, has_more))
         return NULL;
     g_autoptr(json_t) current = current_page(pager);
-    guint step = paging->kind == PAGING_PAGE ? 1 : count - (count > 1 && !paging->frozen);
+    guint count = pager->records->len;
+    guint overlap = count > 1 && !paging->frozen ? 1 : 0;
+    guint step = paging->kind == PAGING_PAGE ? 1 : count - overlap;
     return json_integer(json_integer_value(current) + step);
+}
+
+static gboolean find_next_page(const Pager *pager, gboolean has_more, json_t **next, GError **error)
+{
+    if (!is_counted(pager->listing->paging))
+        return find_token(pager, next, error);
+    *next = next_number(pager, has_more);
+    return TRUE;
 }
 
 /* Leaves *next NULL after the last page. */
 static gboolean find_next(const Pager *pager, json_t **next, GError **error)
 {
     const PagingSpec *paging = pager->listing->paging;
-    const Slice *more = paging->more ? slice_find(pager->reply->root, paging->more) : NULL;
+    if (!paging->more)
+        return find_next_page(pager, FALSE, next, error);
+    const Slice *more = slice_find(pager->reply->root, paging->more);
     /* Only of a first page: a later one that lacks it comes from a list that is paged. */
-    if (paging->more && !more && paging->may_omit_more && !pager->page)
+    if (!more && paging->may_omit_more && !pager->page)
         return TRUE;
-    if (paging->more && !slice_is(more, SLICE_BOOL))
+    if (!slice_is(more, SLICE_BOOL))
         return fail_as(error, ERROR_TRANSIENT, "the reply has no `%s` to say whether it is the last page",
                        paging->more);
-    if (more && !slice_is_true(more))
+    if (!slice_is_true(more))
         return TRUE;
-    if (is_counted(paging))
-        *next = next_number(pager, more != NULL);
-    else if (!find_token(pager, next, error))
+    if (!find_next_page(pager, TRUE, next, error))
         return FALSE;
-    return *next || !more ||
+    return *next ||
            fail_as(error, ERROR_TRANSIENT, "the reply says that there is more, but not how to get it");
 }
 
@@ -256,9 +289,11 @@ static gboolean advance(Pager *pager, GError **error)
 {
     const PagingSpec *paging = pager->listing->paging;
     g_autoptr(json_t) next = NULL;
-    pager->counted += pager->records->len - (pager->overlaps && pager->records->len);
-    if ((paging && !pager->reply->missing && !find_next(pager, &next, error)) ||
-        (next && !check_progress(pager, next, error)))
+    gboolean repeats_a_record = pager->overlaps && pager->records->len > 0;
+    pager->counted += pager->records->len - repeats_a_record;
+    if (paging && !pager->reply->missing && !find_next(pager, &next, error))
+        return FALSE;
+    if (next && !check_progress(pager, next, error))
         return FALSE;
     if (paging && !paging->frozen)
         shifts_check(pager, next);

@@ -142,12 +142,12 @@ static Type exact_type(const ColumnRule *rule, const Slice *value)
     if (value->kind != SLICE_STRING || !rule->declared)
         return inferred_type(value);
     Type declared = field_column_type(rule->declared->type);
-    if ((declared == TYPE_INT64 || declared == TYPE_DECIMAL) &&
-        slicer_is_number(value->text + 1, value->length - 2))
+    gboolean wants_number = declared == TYPE_INT64 || declared == TYPE_DECIMAL;
+    gboolean wants_time = declared == TYPE_DATE || declared == TYPE_INSTANT;
+    if (wants_number && slicer_is_number(value->text + 1, value->length - 2))
         return number_type(value->text + 1, value->length - 2);
     Moment moment;
-    if ((declared == TYPE_DATE || declared == TYPE_INSTANT) && moment_from_iso(value, &moment) &&
-        !moment.rounded)
+    if (wants_time && moment_from_iso(value, &moment) && !moment.rounded)
         return moment.precision == G_TIME_SPAN_DAY ? TYPE_DATE : TYPE_INSTANT;
     return TYPE_TEXT;
 }

@@ -73,7 +73,9 @@ static void note_furthest(Pager *pager, gint64 asked)
  * is no telling but to read the page before again. */
 void shifts_check(Pager *pager, const json_t *next)
 {
-    if (!pager->step && (pager->page || !next || !start_counting(pager, next)))
+    gboolean is_first_of_several = !pager->page && next;
+    gboolean is_counted = pager->step || (is_first_of_several && start_counting(pager, next));
+    if (!is_counted)
         return;
     int anchor = pager->overlaps ? seen_find_anchor(&pager->seen, pager->records) : -1;
     gboolean unconfirmed = pager->step && anchor < 0, shifted = pager->overlaps && anchor != 0;
@@ -122,7 +124,6 @@ static gboolean close_gap(Pager *pager, GError **error)
  * before will do as well, since some records never read the same twice. */
 gboolean shifts_look_back(Pager *pager, GError **error)
 {
-
     gboolean unmoved =
         pager->back_key && record_key_hash(each_pointer(pager->records, 0), pager->key) == pager->back_key;
     int anchor = unmoved ? 0 : seen_find_anchor(&pager->seen, pager->records);

@@ -187,14 +187,19 @@ static gboolean same_types(const json_t *a, const json_t *b)
 static gboolean ensure_one(const Subscriber *subscriber, const Existing *existing, const json_t *types,
                            GError **error)
 {
-    const RequestSpec *update = subscriber->spec->update;
-    gboolean right = existing && existing->working && same_types(types, existing->types);
-    if (!existing || (!right && !update))
-        return (!existing || delete_one(subscriber, existing, error)) && create(subscriber, types, error);
-    g_autoptr(Reply) reply = right ? NULL : send_step(subscriber, update, existing->id, types, error);
-    if (right || reply)
-        note(subscriber, existing, FALSE);
-    return right || reply;
+    if (!existing)
+        return create(subscriber, types, error);
+    gboolean is_right = existing->working && same_types(types, existing->types);
+    if (!is_right) {
+        const RequestSpec *update = subscriber->spec->update;
+        if (!update)
+            return delete_one(subscriber, existing, error) && create(subscriber, types, error);
+        g_autoptr(Reply) reply = send_step(subscriber, update, existing->id, types, error);
+        if (!reply)
+            return FALSE;
+    }
+    note(subscriber, existing, FALSE);
+    return TRUE;
 }
 
 static Existing *take_for_type(GPtrArray *existing, const char *type)

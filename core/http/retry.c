@@ -126,16 +126,21 @@ static HttpReply *send_until_final(HttpClient *client, const HttpRequest *reques
         g_autoptr(HttpReply) reply = send_following(client, *request, tries, &failure);
         gint64 wait = 0;
         gboolean passing = error_is(failure, ERROR_TRANSIENT) && tries->throttled_for <= MAX_THROTTLED;
-        ReplyKind kind = reply ? judge(tries->policy, reply, &wait) : passing ? REPLY_FAULTY : REPLY_FINAL;
-        if (kind == REPLY_FAULTY && (tries->policy->only_once || tries->faults == MAX_RETRIES))
+        ReplyKind kind = passing ? REPLY_FAULTY : REPLY_FINAL;
+        if (reply)
+            kind = judge(tries->policy, reply, &wait);
+        gboolean may_try_again = !tries->policy->only_once && tries->faults != MAX_RETRIES;
+        if (kind == REPLY_FAULTY && !may_try_again)
             kind = REPLY_FINAL;
         if (kind == REPLY_FINAL) {
             if (!reply)
                 fail_with(error, &failure);
             return g_steal_pointer(&reply);
         }
-        if (kind == REPLY_THROTTLED ? !hold(tries, wait, error)
-                                    : !host_sleep(tries->policy->host, backoff(tries->faults++), error))
+        gboolean waited = kind == REPLY_THROTTLED
+                              ? hold(tries, wait, error)
+                              : host_sleep(tries->policy->host, backoff(tries->faults++), error);
+        if (!waited)
             return NULL;
     }
 }

@@ -149,22 +149,33 @@ static void convert_time(const Rule *rule, GString *value)
         g_string_truncate(value, strlen("2027-01-02"));
 }
 
+static void convert_truth(const Rule *rule, GString *value)
+{
+    gboolean truth = is_true(rule, value->str);
+    if (rule->to == TYPE_BOOL || rule->to == TYPE_TEXT || rule->to == TYPE_JSON)
+        g_string_assign(value, truth ? "true" : "false");
+    else
+        g_string_assign(value, truth ? "1" : "0");
+}
+
+static void convert_to_integer(const Rule *rule, GString *value)
+{
+    if (rule->from == TYPE_FLOAT32 || rule->from == TYPE_FLOAT64)
+        replace(value, g_strdup_printf("%.0f", trunc(g_ascii_strtod(value->str, NULL))));
+    else
+        keep_leading_digits(value);
+}
+
 static void convert(const Coercions *coercions, const Rule *rule, GString *value)
 {
-    if (rule->to == TYPE_BOOL || rule->from == TYPE_BOOL) {
-        gboolean as_word = rule->to == TYPE_BOOL || rule->to == TYPE_TEXT || rule->to == TYPE_JSON;
-        g_string_assign(value,
-                        is_true(rule, value->str) ? (as_word ? "true" : "1") : (as_word ? "false" : "0"));
-    } else if (rule->converts && rule->to == TYPE_INT64 && rule->from != TYPE_FLOAT32 &&
-               rule->from != TYPE_FLOAT64) {
-        keep_leading_digits(value);
-    } else if (rule->converts && rule->to == TYPE_INT64) {
-        replace(value, g_strdup_printf("%.0f", trunc(g_ascii_strtod(value->str, NULL))));
-    } else if (rule->to == TYPE_JSON && !slicer_read(coercions->slicer, value->str, value->len, NULL)) {
+    if (rule->to == TYPE_BOOL || rule->from == TYPE_BOOL)
+        convert_truth(rule, value);
+    else if (rule->converts && rule->to == TYPE_INT64)
+        convert_to_integer(rule, value);
+    else if (rule->to == TYPE_JSON && !slicer_read(coercions->slicer, value->str, value->len, NULL))
         replace(value, quoted(value));
-    } else if (type_is_time(rule->to) || rule->to_iso) {
+    else if (type_is_time(rule->to) || rule->to_iso)
         convert_time(rule, value);
-    }
 }
 
 void coercions_apply(Coercions *coercions, Batch *batch)

@@ -61,19 +61,36 @@ static gboolean add_fraction(Unread *unread, gint64 *instant)
     return TRUE;
 }
 
+/* Takes the instant back to UTC by "+01:00" or the like. "Z", or no zone, leaves it. */
+static gboolean subtract_zone(Unread *unread, gint64 *instant)
+{
+    if (skip(unread, '+'))
+        return add_clock(unread, -1, instant);
+    if (skip(unread, '-'))
+        return add_clock(unread, 1, instant);
+    if (!skip(unread, 'Z'))
+        skip(unread, 'z');
+    return TRUE;
+}
+
+static gboolean add_time(Unread *unread, gint64 *instant)
+{
+    if (!add_clock(unread, 1, instant))
+        return FALSE;
+    if (skip(unread, '.') && !add_fraction(unread, instant))
+        return FALSE;
+    return subtract_zone(unread, instant);
+}
+
 gboolean exact_instant(const char *text, gsize length, gint64 *instant)
 {
     Unread unread = {text, text + length};
     if (!read_date(&unread, instant))
         return FALSE;
-    if (!skip(&unread, 'T') && !skip(&unread, 't') && !skip(&unread, ' '))
-        return unread.at == unread.end;
-    if (!add_clock(&unread, 1, instant) || (skip(&unread, '.') && !add_fraction(&unread, instant)))
+    gboolean has_time = skip(&unread, 'T') || skip(&unread, 't') || skip(&unread, ' ');
+    if (has_time && !add_time(&unread, instant))
         return FALSE;
-    int sign = skip(&unread, '+') ? -1 : skip(&unread, '-');
-    if (!sign && !skip(&unread, 'Z'))
-        skip(&unread, 'z');
-    return (!sign || add_clock(&unread, sign, instant)) && unread.at == unread.end;
+    return unread.at == unread.end;
 }
 
 gsize exact_decimal_length(const char *text, gsize length)

@@ -151,18 +151,20 @@ gboolean type_is_time(Type type)
     return type == TYPE_DATE || type == TYPE_TIMESTAMP || type == TYPE_INSTANT;
 }
 
+static gboolean type_is_number(Type type)
+{
+    return type >= TYPE_INT16 && type <= TYPE_DECIMAL;
+}
+
+/* Within integers, floats and times, Type lists the narrower first. */
 Type type_widen(Type a, Type b)
 {
-    Type low = MIN(a, b), high = MAX(a, b);
-    if (low == high || (type_is_integer(low) && (type_is_integer(high) || high == TYPE_DECIMAL)))
-        return high;
-    if (low == TYPE_FLOAT32 && high == TYPE_FLOAT64)
-        return high;
-    if (low >= TYPE_INT16 && high <= TYPE_DECIMAL)
-        return TYPE_DECIMAL;
-    if (low == TYPE_DATE && (high == TYPE_TIMESTAMP || high == TYPE_INSTANT))
-        return high;
-    return low == TYPE_TIMESTAMP && high == TYPE_INSTANT ? TYPE_INSTANT : TYPE_TEXT;
+    gboolean both_integers = type_is_integer(a) && type_is_integer(b);
+    gboolean both_floats = MIN(a, b) == TYPE_FLOAT32 && MAX(a, b) == TYPE_FLOAT64;
+    gboolean both_times = type_is_time(a) && type_is_time(b);
+    if (a == b || both_integers || both_floats || both_times)
+        return MAX(a, b);
+    return type_is_number(a) && type_is_number(b) ? TYPE_DECIMAL : TYPE_TEXT;
 }
 
 gboolean selection_includes(const ColumnSelection *selection, const char *name)

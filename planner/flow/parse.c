@@ -41,26 +41,43 @@ static const Field *find_key(const Field *table, const char *prefix, const char 
     return NULL;
 }
 
-static char *hint_for_key(const Field *table, const char *prefix, const char *key)
+/* The path of a nested field that the key may have meant, or NULL. */
+static const char *find_nested_field(const Field *table, const char *key)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    Suggestion nearby = {.typed = key};
-    const char *elsewhere = NULL;
     for (const Field *field = table; field->path; field++) {
         const char *last = strrchr(field->path, '.');
-        if (!elsewhere && last && field->effect > FIELD_EFFECT_FORMAT_1 && !g_str_equal(last, ".enabled") &&
-            (key_matches(key, last + 1, strlen(last + 1)) || g_str_equal(key, field->path)))
-            elsewhere = field->path;
+        if (!last || field->effect <= FIELD_EFFECT_FORMAT_1 || g_str_equal(last, ".enabled"))
+            continue;
+        if (key_matches(key, last + 1, strlen(last + 1)) || g_str_equal(key, field->path))
+            return field->path;
+    }
+    return NULL;
+}
+
+static gboolean is_layout_key(const char *key)
+{
+    for (const Field *field = LAYOUT_FIELDS; field->path; field++)
+        if (key_matches(key, field->path, strlen(field->path)) && !g_str_equal(field->path, "enabled"))
+            return TRUE;
+    return FALSE;
+}
+
+static char *hint_for_key(const Field *table, const char *prefix, const char *key)
+{
+    const char *elsewhere = find_nested_field(table, key);
+    if (!elsewhere && table == FLOW_FIELDS && is_layout_key(key))
+        return g_strdup("; it belongs in an item of `entities.layouts`, beside `entity`");
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    Suggestion nearby = {.typed = key};
+    for (const Field *field = table; field->path; field++) {
         if (!g_str_has_prefix(field->path, prefix))
             continue;
         const char *rest = field->path + strlen(prefix);
         g_ptr_array_add(names, g_strndup(rest, strcspn(rest, ".")));
         suggestion_offer(&nearby, names->pdata[names->len - 1]);
     }
-    for (const Field *field = LAYOUT_FIELDS; !elsewhere && table == FLOW_FIELDS && field->path; field++)
-        if (key_matches(key, field->path, strlen(field->path)) && !g_str_equal(field->path, "enabled"))
-            return g_strdup("; it belongs in an item of `entities.layouts`, beside `entity`");
-    if (elsewhere && (!nearby.best || nearby.distance > 1))
+    gboolean is_slip = nearby.best && nearby.distance <= 1;
+    if (elsewhere && !is_slip)
         return g_strdup_printf("; it belongs at `%s`, each part indented under the one before", elsewhere);
     return suggestion_text(&nearby, "; remove it, or start it with `x-` to keep it as a note");
 }

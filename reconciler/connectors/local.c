@@ -35,6 +35,13 @@ static gboolean copy_file(Copying *copying, const char *path, gboolean is_plain,
 static gboolean copy_folder(Copying *copying, const char *folder, guint depth, git_treebuilder **builder,
                             GError **error);
 
+static git_filemode_t git_mode_of_file(mode_t mode)
+{
+    if (!S_ISREG(mode))
+        return GIT_FILEMODE_LINK;
+    return mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB;
+}
+
 /* A connector's folder is at depth 1. Past its limits only its own files are still read, for the manifest's
  * sake. */
 static gboolean copy_entry(Copying *copying, const char *path, const char *name, guint depth,
@@ -45,7 +52,8 @@ static gboolean copy_entry(Copying *copying, const char *path, const char *name,
     g_lstat(path, &status);
     if (depth == 1)
         copying->entries = copying->bytes = 0;
-    if (depth > 2 && (copying->entries > BUNDLE_MAX_ENTRIES || copying->bytes > BUNDLE_MAX_BYTES))
+    gboolean is_past_limits = copying->entries > BUNDLE_MAX_ENTRIES || copying->bytes > BUNDLE_MAX_BYTES;
+    if (depth > 2 && is_past_limits)
         return TRUE;
     g_autoptr(git_treebuilder) inner = NULL;
     if (S_ISDIR(status.st_mode) && !copy_folder(copying, path, depth, &inner, error))
@@ -53,13 +61,10 @@ static gboolean copy_entry(Copying *copying, const char *path, const char *name,
     if (inner && git_treebuilder_entrycount(inner) == 0)
         return TRUE;
     copying->entries++;
-    git_filemode_t mode = inner                      ? GIT_FILEMODE_TREE
-                          : !S_ISREG(status.st_mode) ? GIT_FILEMODE_LINK
-                          : status.st_mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE
-                                                     : GIT_FILEMODE_BLOB;
-    return (inner ? git_ok(git_treebuilder_write(&id, inner), error)
-                  : copy_file(copying, path, S_ISREG(status.st_mode), &id, error)) &&
-           git_ok(git_treebuilder_insert(NULL, into, name, &id, mode), error);
+    gboolean copied = inner ? git_ok(git_treebuilder_write(&id, inner), error)
+                            : copy_file(copying, path, S_ISREG(status.st_mode), &id, error);
+    git_filemode_t mode = inner ? GIT_FILEMODE_TREE : git_mode_of_file(status.st_mode);
+    return copied && git_ok(git_treebuilder_insert(NULL, into, name, &id, mode), error);
 }
 
 static gboolean copy_folder(Copying *copying, const char *folder, guint depth, git_treebuilder **builder,

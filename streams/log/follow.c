@@ -45,8 +45,9 @@ static gboolean write_table(Follower *follower, Followed *table, TableChanges *c
         return FALSE;
     if (names_lost_partition(table, changes) && !follower_save_gap(follower, table, GAP_ROWS, NULL, error))
         return FALSE;
-    return !changes->batch || write_changes(follower, table, g_steal_pointer(&changes->batch), &failure) ||
-           (tables_set_aside(follower, table, failure, error) && follower_save_health(follower, error));
+    if (!changes->batch || write_changes(follower, table, g_steal_pointer(&changes->batch), &failure))
+        return TRUE;
+    return tables_set_aside(follower, table, failure, error) && follower_save_health(follower, error);
 }
 
 /* The survey comes after the wait, so that it sees every alteration that these changes were made under. */
@@ -66,12 +67,18 @@ static gboolean write_all(Follower *follower, LogChanges *changes, GError **erro
     return TRUE;
 }
 
+static gboolean look_at_source(Follower *follower, GError **error)
+{
+    if (!tables_refresh(follower, SURVEY_EVERY / 2, error))
+        return FALSE;
+    if (!follower->outdated && !tables_survey(follower, TRUE, error))
+        return FALSE;
+    return follower_save_health(follower, error);
+}
+
 static gboolean keep_house(Follower *follower, DueTimes *due, GError **error)
 {
-    if (is_due(&due->survey, SURVEY_EVERY) &&
-        !(tables_refresh(follower, SURVEY_EVERY / 2, error) &&
-          (follower->outdated || tables_survey(follower, TRUE, error)) &&
-          follower_save_health(follower, error)))
+    if (is_due(&due->survey, SURVEY_EVERY) && !look_at_source(follower, error))
         return FALSE;
     return !is_due(&due->review, REVIEW_EVERY) || follower_review(follower, error);
 }
@@ -160,8 +167,9 @@ static gboolean follow(Follower *follower, GError **error)
     g_autoptr(GError) failure = NULL;
     gboolean ok = follow_opened(follower, log, loss, &failure);
     follower->driver->close(log);
-    return ok || (error_is(failure, ERROR_LOST_PLACE) ? abandon_log(follower, failure->message, error)
-                                                      : fail_with(error, &failure));
+    if (error_is(failure, ERROR_LOST_PLACE))
+        return abandon_log(follower, failure->message, error);
+    return ok || fail_with(error, &failure);
 }
 
 /* The fingerprint is taken first, so that no later change goes unnoticed. */

@@ -119,7 +119,8 @@ static gboolean await_rekeying(Follower *follower, Followed *table, GError **err
 /* A table that waits for its rebuild cannot take changes. It is read once more afterwards. */
 static gboolean take_in(Follower *follower, Followed *table, GError **error)
 {
-    if (!table->rebuilds && (has_new_key(table) || json_flag(table->followed, "rekeys")))
+    gboolean needs_rekeying = has_new_key(table) || json_flag(table->followed, "rekeys");
+    if (needs_rekeying && !table->rebuilds)
         return await_rekeying(follower, table, error);
     if (table->rebuilds || !table->log.structure)
         return follower_save_table(follower, table,
@@ -132,9 +133,11 @@ static gboolean take_in(Follower *follower, Followed *table, GError **error)
         return tables_set_aside(follower, table, failure, error);
     Gap gap;
     const char *cause;
-    return find_gap(follower, table, &gap, &cause, error) &&
-           (gap == GAP_NONE || follower_save_gap(follower, table, gap, cause, error)) &&
-           follower_save_table(follower, table, json_pack("{sO}", "shape", table->verdict), error);
+    if (!find_gap(follower, table, &gap, &cause, error))
+        return FALSE;
+    if (gap != GAP_NONE && !follower_save_gap(follower, table, gap, cause, error))
+        return FALSE;
+    return follower_save_table(follower, table, json_pack("{sO}", "shape", table->verdict), error);
 }
 
 /* The log is decoded by the columns that were known when it was started. */

@@ -200,19 +200,25 @@ static char *choose_id(Pg *pg, const ConnectionSpec *spec, gboolean may_replace,
     g_autoptr(PGresult) found =
         pg_query(pg, "SELECT id, name, connector FROM connections WHERE id IN ($1, $2) OR name IN ($1, $2)",
                  PG_ARGS(spec->id, spec->name), error);
-    if (!found || PQntuples(found) == 0)
-        return !found ? NULL : spec->id ? g_strdup(spec->id) : random_hex(ID_DIGITS);
+    if (!found)
+        return NULL;
+    if (PQntuples(found) == 0)
+        return spec->id ? g_strdup(spec->id) : random_hex(ID_DIGITS);
     const char *id = pg_text(found, 0, 0), *name = pg_text(found, 0, 1), *connector = pg_text(found, 0, 2);
     if (!may_replace)
         return fail_null(error, ERROR_CONFLICT,
                          "connection `%s` exists; change it with `weir connection update`", name);
-    if (PQntuples(found) > 1 || !g_str_equal(spec->id ? spec->id : spec->name, spec->id ? id : name))
+    gboolean is_the_one_meant = spec->id ? g_str_equal(spec->id, id) : g_str_equal(spec->name, name);
+    if (PQntuples(found) > 1 || !is_the_one_meant)
         return fail_null(error, ERROR_CONFLICT, "that name or id belongs to connection `%s` with id %s", name,
                          id);
     if (g_ascii_strcasecmp(connector, spec->connector) != 0)
         return fail_null(error, ERROR_CONFLICT, "`%s` is a %s connection; give the new one another name",
                          name, connector);
-    return g_str_equal(name, spec->name) || check_rename(pg, name, error) ? g_strdup(id) : NULL;
+    gboolean is_renamed = !g_str_equal(name, spec->name);
+    if (is_renamed && !check_rename(pg, name, error))
+        return NULL;
+    return g_strdup(id);
 }
 
 static gboolean seal_config(Store *store, const char *id, const char *connector, const json_t *config,

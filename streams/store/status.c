@@ -45,6 +45,15 @@ json_t *stream_summary(Store *store, const char *id, GError **error)
         pool_rows(store->state, "SELECT * FROM stream_summaries WHERE id = $1", PG_ARGS(id), error), error);
 }
 
+static const char *sync_mode_name(const Mode *mode, gboolean events_only)
+{
+    if (events_only)
+        return "events";
+    if (mode->follows)
+        return "log";
+    return mode->incremental ? "incremental" : "full";
+}
+
 static json_t *show_entity(const LiveStream *live, const Mapping *mapping, const json_t *stored,
                            const json_t *due)
 {
@@ -55,19 +64,14 @@ static json_t *show_entity(const LiveStream *live, const Mapping *mapping, const
     g_autofree char *table = g_strconcat(live->resolved->schema, ".", mapping->table, NULL);
     gboolean events_only = entity && entity->events_only,
              own_poll = json_text(mapping->layout, "poll") != NULL;
-    gboolean misses_edits = entity && mode.incremental && entity->capability == CAPABILITY_CREATED_ANCHOR;
-    json_t *shown =
-        json_pack("{ss ss ss ss ss ss? ss? ss? sO? si}", "entity", mapping->name, "table", table, "mode",
-                  events_only ? "steady" : "backfill", "syncMode",
-                  events_only        ? "events"
-                  : mode.follows     ? "log"
-                  : mode.incremental ? "incremental"
-                                     : "full",
-                  "writeMode", mapping_text(flow, mapping, "write_mode"), "cursor",
-                  mode.incremental ? mode.cursor : NULL, "blindSpot",
-                  entity && mode.incremental && !mode.follows ? entity->blind_spot : NULL, "warning",
-                  misses_edits ? entity->blind_spot : NULL, "nextPollAt",
-                  json_object_get(due, own_poll ? mapping->written : ""), "consecutiveFailures", 0);
+    const char *blind_spot = entity && mode.incremental ? entity->blind_spot : NULL;
+    gboolean misses_edits = entity && entity->capability == CAPABILITY_CREATED_ANCHOR;
+    json_t *shown = json_pack(
+        "{ss ss ss ss ss ss? ss? ss? sO? si}", "entity", mapping->name, "table", table, "mode",
+        events_only ? "steady" : "backfill", "syncMode", sync_mode_name(&mode, events_only), "writeMode",
+        mapping_text(flow, mapping, "write_mode"), "cursor", mode.incremental ? mode.cursor : NULL,
+        "blindSpot", mode.follows ? NULL : blind_spot, "warning", misses_edits ? blind_spot : NULL,
+        "nextPollAt", json_object_get(due, own_poll ? mapping->written : ""), "consecutiveFailures", 0);
     json_object_update(shown, (json_t *)stored);
     return shown;
 }

@@ -157,9 +157,11 @@ static gboolean set_aside_passed(Drain *drain, GError **error)
 
 static gboolean apply_to_entity(Drain *drain, const char *entity, const GArray *indexes, GError **error)
 {
-    if (!open_transfer(drain, entity, error) ||
-        (choose_members(drain, indexes, TRUE) && !set_aside_passed(drain, error)) ||
-        (choose_members(drain, indexes, FALSE) && !write_events(drain, error)))
+    if (!open_transfer(drain, entity, error))
+        return FALSE;
+    if (choose_members(drain, indexes, TRUE) > 0 && !set_aside_passed(drain, error))
+        return FALSE;
+    if (choose_members(drain, indexes, FALSE) > 0 && !write_events(drain, error))
         return FALSE;
     if (json_object_get(drain->in_doubt, entity))
         return TRUE;
@@ -258,8 +260,11 @@ static gboolean drain_inbox(Drain *drain, GError **error)
         gint64 started = g_get_monotonic_time();
         g_auto(EventGroup) group = {0};
         if (!host_check(&drain->links->source_host, error) ||
-            !inbox_take(drain->links->store, drain->job->stream_id, &group, error) ||
-            (group.count && !apply_group(drain, &group, error)) || !fetch_doubted(drain, error))
+            !inbox_take(drain->links->store, drain->job->stream_id, &group, error))
+            return FALSE;
+        if (group.count > 0 && !apply_group(drain, &group, error))
+            return FALSE;
+        if (!fetch_doubted(drain, error))
             return FALSE;
         if (group.count == 0 && json_object_size(drain->in_doubt) == 0)
             return TRUE;

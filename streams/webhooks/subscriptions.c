@@ -112,6 +112,16 @@ static gboolean ask_provider(const Hook *hook, gboolean recreate, Subscription *
                                      error);
 }
 
+/* Sets *note to what the user has yet to do, or to NULL. */
+static gboolean save_readiness(const Hook *hook, gboolean has_new_secret, const char *advice,
+                               const char **note, GError **error)
+{
+    gboolean is_ready = has_new_secret || can_verify(hook);
+    *note = is_ready ? NULL : advice;
+    return webhook_set_state(hook->links->store, hook->live->stream->id, is_ready ? "active" : "needs-secret",
+                             *note, error);
+}
+
 static json_t *subscribe(const Hook *hook, gboolean recreate, GError **error)
 {
     Subscription subscription = {0};
@@ -119,14 +129,14 @@ static json_t *subscribe(const Hook *hook, gboolean recreate, GError **error)
     gboolean ok = ask_provider(hook, recreate, &subscription, &failure);
     g_autofree char *id = subscription.id;
     g_autofree char *secret = subscription.secret;
-    g_autofree char *refusal = error_for_status(failure);
-    const char *note = !ok ? refusal : secret || can_verify(hook) ? NULL : UNKNOWN_SECRET;
-    if (!webhook_set_state(hook->links->store, hook->live->stream->id,
-                           !ok    ? "error"
-                           : note ? "needs-secret"
-                                  : "active",
-                           note, error) ||
-        (!ok && !fail_with(error, &failure)))
+    if (!ok) {
+        g_autofree char *refusal = error_for_status(failure);
+        if (webhook_set_state(hook->links->store, hook->live->stream->id, "error", refusal, error))
+            fail_with(error, &failure);
+        return NULL;
+    }
+    const char *note;
+    if (!save_readiness(hook, secret != NULL, UNKNOWN_SECRET, &note, error))
         return NULL;
     return json_pack("{ss ss ss? ss?}", "status", subscription.created ? "created" : "existing", "endpoint",
                      hook->url, "providerWebhookId", id, "note", note);
@@ -147,8 +157,7 @@ gboolean run_subscribe(Links *links, Job *job, GError **error)
     if (!hook.url)
         return webhook_set_state(links->store, job->stream_id, NULL, NULL, error);
     if (!stays && !hook.connector->webhooks->subscribes_on_apply(hook.connector))
-        return webhook_set_state(links->store, job->stream_id, can_verify(&hook) ? "active" : "needs-secret",
-                                 can_verify(&hook) ? NULL : NO_SECRET, error);
+        return save_readiness(&hook, FALSE, NO_SECRET, &(const char *){NULL}, error);
     g_autoptr(json_t) result = subscribe(&hook, FALSE, error);
     return result != NULL;
 }

@@ -211,7 +211,36 @@ static void note_partition(Pgoutput *decoder, const LoggedTable *relation)
     decoder->partition = 0;
 }
 
-/* An insert, update or delete: perhaps an old row or its key, and unless it is a delete a new row. */
+/* An insert, update or delete has perhaps an old row ('O') or its key ('K'), and unless it is a delete a new
+ * row
+ * ('N'). Returns which of the first two it had, or 0. */
+static guint take_rows(LoggedTable *relation, MessageBytes *input, gboolean has_new)
+{
+    guint tag = take_number(input, 1);
+    guint old_tag = tag == 'K' || tag == 'O' ? tag : 0;
+    if (old_tag)
+        take_tuple(relation, input, relation->old);
+    if (!has_new) {
+        input->broken |= !old_tag;
+        return old_tag;
+    }
+    if (old_tag)
+        tag = take_number(input, 1);
+    take_tuple(relation, input, relation->new);
+    input->broken |= tag != 'N';
+    return old_tag;
+}
+
+/* Why the change cannot be passed on, or NULL. */
+static const char *find_lack(const LoggedTable *relation, gboolean deletes, guint old_tag, gboolean has_new)
+{
+    gboolean old_lacks_key = deletes && !has_key(relation, relation->old, old_tag == 'K');
+    gboolean new_lacks_key = has_new && !has_key(relation, relation->new, FALSE);
+    if (old_lacks_key || new_lacks_key)
+        return "the log names rows by another key";
+    return has_new && is_too_large(relation) ? "the log holds a row that is too large" : NULL;
+}
+
 static void change(Pgoutput *decoder, MessageBytes *input, guint kind)
 {
     gboolean has_new = kind != 'D';
@@ -219,24 +248,18 @@ static void change(Pgoutput *decoder, MessageBytes *input, guint kind)
     note_partition(decoder, relation);
     if (!relation)
         return;
-    guint old_kind = take_number(input, 1);
-    gboolean has_old = old_kind == 'K' || old_kind == 'O';
-    if (has_old)
-        take_tuple(relation, input, relation->old);
-    gboolean sound = has_new ? (has_old ? take_number(input, 1) : old_kind) == 'N' : has_old;
-    if (has_new)
-        take_tuple(relation, input, relation->new);
-    input->broken = input->broken || !sound || !decoder->version;
+    guint old_tag = take_rows(relation, input, has_new);
+    input->broken |= !decoder->version;
     if (input->broken)
         return;
-    if (has_new)
+    gboolean deletes = !has_new;
+    if (has_new) {
         drop_unknown_labels(decoder, relation, relation->new);
-    gboolean deletes = has_old && (!has_new || carry_over(relation));
-    gboolean keyed = (!deletes || has_key(relation, relation->old, old_kind == 'K')) &&
-                     (!has_new || has_key(relation, relation->new, FALSE));
-    if (!keyed || (has_new && is_too_large(relation))) {
-        decoder->changes->tables[relation->index].lack =
-            keyed ? "the log holds a row that is too large" : "the log names rows by another key";
+        deletes = old_tag && carry_over(relation);
+    }
+    const char *lack = find_lack(relation, deletes, old_tag, has_new);
+    if (lack) {
+        decoder->changes->tables[relation->index].lack = lack;
         return;
     }
     if (deletes)
