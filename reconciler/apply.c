@@ -133,9 +133,9 @@ static json_t *plan_and_apply(Attempt *attempt, GError **error)
     g_autoptr(json_t) sources = sources_in_question(reconciler, attempt->contents.files);
     if (json_object_size(sources) > 0) {
         gboolean is_new = attempt->by_hand || g_strcmp0(attempt->head, attempt->state.applied) != 0;
-        g_mutex_unlock(&reconciler->plan_lock);
+        g_clear_pointer(&locker, g_mutex_locker_free);
         sources_refresh(reconciler, sources, is_new ? 0 : CATALOG_TRUSTED_FOR);
-        g_mutex_lock(&reconciler->plan_lock);
+        locker = g_mutex_locker_new(&reconciler->plan_lock);
         if (!read_files(attempt, error))
             return NULL;
     }

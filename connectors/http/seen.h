@@ -1,8 +1,11 @@
-/* Offsets and page numbers count places in a list that may shift between two requests, so that a record falls
- * between two pages or is on both. This remembers the latest records, by which a pager finds and mends that.
+/* The latest records that a pager has had, by which shifts.h tells whether two pages meet.
  *
- * An anchor is a record, unchanged, before which nothing is left to read. A known key would not do: in a list
- * ordered by change, an edit moves a record past ones not yet seen. */
+ * An anchor is a record, unchanged, before which nothing is left to read. A page that holds one has skipped
+ * nothing. A known key would not do. In a list A B C D that is ordered by change, editing A after the first
+ * page gives B C D A. A page that begins with A may have skipped C and D, and only A's new text shows that.
+ *
+ * The records of a page with no anchor are passed on, but are not anchors yet, as there may be a gap before
+ * them. They are `unconfirmed` until a look back has closed it. */
 #pragma once
 
 #include "core/json.h"
@@ -12,9 +15,9 @@
 typedef struct {
     GArray *keys;        /* of those passed on */
     GArray *anchors;     /* of their texts */
-    GArray *unconfirmed; /* of the furthest page's texts, while there may be a gap before it */
-    guint most;
-    gboolean forgot;
+    GArray *unconfirmed; /* of the furthest page's texts */
+    guint most;          /* in each of those */
+    gboolean forgot;     /* some keys, so a repeat can no longer be told from a new record */
 } SeenRecords;
 
 /* `saved` is from seen_save(), or NULL. */

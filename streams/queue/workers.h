@@ -1,5 +1,5 @@
-/* A replica's threads: three crews that take jobs, so that long reads hold up neither events nor chores, and
- * a coordinator that keeps their leases and the clock. */
+/* A replica's threads: four crews that take jobs, so that long reads hold up neither events, logs nor chores,
+ * and a coordinator that keeps their leases and the clock. */
 #pragma once
 
 #include "streams/run/options.h"

@@ -60,12 +60,21 @@ static gboolean hand_over(Run *run, GError **error)
     return ok;
 }
 
+/* A long read takes turns with the others: after so many rows it stops, and goes to the back of the queue.
+ * Each turn starts a new query, for which the source may have to sort all that is left. With turns of one
+ * length, that work would grow with the square of the table. So a turn is at least half as long as all before
+ * it. With the usual 5 million rows, turns end at 5, 10, 15, 22 and 34 million, and a billion rows take 14
+ * turns, not 200. */
+static gint64 end_of_turn(const Run *run)
+{
+    gint64 so_far = run->progress.rows;
+    return so_far + MAX(run->transfer->links->options.handover_rows, so_far / 2);
+}
+
 static gboolean copy_rows(Run *run, GError **error)
 {
     Transfer *transfer = run->transfer;
-    /* Going on may make the source sort what is left, so turns lengthen with the load. */
-    gint64 handover_at =
-        run->progress.rows + MAX(transfer->links->options.handover_rows, run->progress.rows / 2);
+    gint64 handover_at = end_of_turn(run);
     g_autoptr(Reader) reader = reader_start(transfer);
     for (;;) {
         g_autoptr(Batch) batch = NULL;
@@ -79,7 +88,6 @@ static gboolean copy_rows(Run *run, GError **error)
         run->job->progressed |= may_stop;
         if (!host_check(&transfer->links->source_host, error))
             return FALSE;
-        /* Long loads take turns with the others. */
         run->job->unfinished = may_stop && run->progress.rows >= handover_at;
         if (run->job->unfinished)
             return hand_over(run, error);

@@ -34,25 +34,29 @@ static json_t *with_abilities(json_t *connections)
     return connections;
 }
 
-/* A database is one of these, and a source is none of these. */
-static json_t *adapters_deciding(const char *kind)
+static json_t *adapter_names(gboolean only_those_that_cannot_read)
 {
     json_t *names = json_array();
     for (const Adapter *const *adapter = adapter_list(); *adapter; adapter++)
-        if (g_strcmp0(kind, "database") == 0 ||
-            (g_strcmp0(kind, "source") == 0 && !connector_find((*adapter)->name)))
+        if (!only_those_that_cannot_read || !connector_find((*adapter)->name))
             json_array_append_new(names, json_string((*adapter)->name));
     return names;
 }
 
+/* The sources cannot be listed by name, since a workspace adds its own. The adapters can. So a "database" is
+ * a connection whose connector is among the adapters, and a "source" is one whose connector is not among
+ * those that only write. PostgreSQL is both, ClickHouse only a database, and ws:crm only a source. */
 json_t *connections_list(Store *store, const char *kind, const char *after, gint64 limit, GError **error)
 {
-    g_autoptr(json_t) adapters = adapters_deciding(kind);
+    gboolean wants_databases = g_strcmp0(kind, "database") == 0,
+             wants_sources = g_strcmp0(kind, "source") == 0;
+    g_autoptr(json_t) adapters =
+        wants_databases || wants_sources ? adapter_names(wants_sources) : json_array();
     g_autofree char *names = json_to_text(adapters);
     return with_abilities(pool_rows(
         store->state,
         SHOWN " WHERE ($1::jsonb ? connector) = $4 AND name > coalesce($2, '') ORDER BY name LIMIT $3",
-        PG_ARGS(names, after, PG_INT(limit), PG_BOOL(g_strcmp0(kind, "database") == 0)), error));
+        PG_ARGS(names, after, PG_INT(limit), PG_BOOL(wants_databases)), error));
 }
 
 json_t *connection_find(Store *store, const char *name_or_id, GError **error)

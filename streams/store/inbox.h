@@ -1,4 +1,18 @@
-/* The tables that keep acknowledged events until they are applied. */
+/* The tables that keep acknowledged events until they are applied.
+ *
+ * An event leaves the inbox only after its rows are in the destination, so a crash in between would apply it
+ * twice. Numbers prevent that. Each event gets one when it is stored, and a table commits the number of its
+ * last event with that event's rows. Events up to that number are then skipped. One number is enough only if
+ * a stream's numbers rise in the order in which events can be taken:
+ *
+ * - They are given out under a lock that lasts until the commit. Otherwise 8 could be committed and applied
+ * before 7, which would then be skipped.
+ * - They start from the clock. Otherwise a state database that is restored from a backup would give out 7
+ * again.
+ * - A set-aside event gets a new number when it is retried, since its table is past the old one.
+ *
+ * For example, the inbox holds 7, 8 and 9. A worker writes 7 and 8, and dies. The next takes all three, finds
+ * 8 in the table's checkpoint, writes only 9, and then removes all three. */
 #pragma once
 
 #include "connectors/webhooks.h"

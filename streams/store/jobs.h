@@ -1,5 +1,18 @@
-/* The job queue. A job in hand has a lease, which its replica renews, and a fence, which destinations check.
- */
+/* The job queue, which all replicas share.
+ *
+ * A worker that claims a job gets a lease and a fence. The lease says whose job it is: the replica's
+ * coordinator renews it every second, and any replica takes the job back once it has run out, or once the
+ * holder's session has ended. But a lease cannot stop a worker that does not know that it has lost it. The
+ * fence does. It is a number that rises with every claim, and goes with whatever the worker commits. State
+ * takes a job's outcome only under its present fence, and a destination remembers the highest that it has
+ * seen and refuses any lower one.
+ *
+ * For example, replica A claims a read with fence 100, and freezes. Fifteen seconds later B claims the same
+ * job with fence 115, attaches to the table, and goes on from its checkpoint. A wakes with a batch in hand.
+ * The table refuses the batch, job_settle() changes nothing, and A's coordinator finds the lease gone and
+ * stops the worker.
+ *
+ * Fences come from the clock, so they go on rising after state is restored from a backup. */
 #pragma once
 
 #include "streams/store/store.h"
