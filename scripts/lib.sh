@@ -37,13 +37,14 @@ install_node_packages() {
         npm --prefix tests ci --ignore-scripts --no-audit --no-fund --loglevel=error
 }
 
-# build FOLDER [cmake options...]
+# [WEIR_TARGET=NAME] build FOLDER [cmake options...]
 build() {
-    local folder=$1
+    local folder=$1 quiet=()
     shift
     step "Building in $folder"
     cmake -S . -B "$folder" -G Ninja "$@" >/dev/null
-    if [ -t 1 ]; then cmake --build "$folder"; else cmake --build "$folder" -- --quiet; fi
+    [ -t 1 ] || quiet=(--quiet)
+    cmake --build "$folder" --target "${WEIR_TARGET:-all}" -- "${quiet[@]}"
 }
 
 build_release() {

@@ -2,12 +2,14 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # tests/unit/<layer>/test_<name>.c is one program, linked against that layer and those below it.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/test_*.c)
+add_custom_target(unit_tests)
 foreach(source IN LISTS unit_tests)
   get_filename_component(name "${source}" NAME_WE)
   get_filename_component(folder "${source}" DIRECTORY)
   get_filename_component(layer "${folder}" NAME)
   add_executable(${name} "${source}")
   target_link_libraries(${name} PRIVATE weir_${layer} PkgConfig::cmocka)
+  add_dependencies(unit_tests ${name})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 endforeach()
 
