@@ -16,9 +16,9 @@ typedef struct {
 
 static Node *read_node(YamlReader *reader, guint depth, GError **error);
 
-static Position position_of(yaml_mark_t mark)
+static Position position_of(yaml_mark_t place)
 {
-    return (Position){mark.line + 1, mark.column + 1};
+    return (Position){place.line + 1, place.column + 1};
 }
 
 static const char *hint_for(const YamlReader *reader)

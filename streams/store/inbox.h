@@ -5,10 +5,9 @@
  * last event with that event's rows. Events up to that number are then skipped. One number is enough only if
  * a stream's numbers rise in the order in which events can be taken:
  *
- * - They are given out under a lock that lasts until the commit. Otherwise 8 could be committed and applied
- * before 7, which would then be skipped.
- * - They start from the clock. Otherwise a state database that is restored from a backup would give out 7
- * again.
+ * - They are given out under a lock that lasts until the commit. Otherwise 8 could be committed and
+ *   applied before 7, which would then be skipped.
+ * - They start from the clock. Otherwise state that is restored from a backup would give out 7 again.
  * - A set-aside event gets a new number when it is retried, since its table is past the old one.
  *
  * For example, the inbox holds 7, 8 and 9. A worker writes 7 and 8, and dies. The next takes all three, finds
