@@ -1,7 +1,10 @@
 """Events, alone and mixed with reads: older never overwrites newer."""
 
+import time
+
 import pytest
 
+from fakes.stripe import API_VERSION
 from harness.sender import Sender, change
 from harness.stripe_storm import Storm
 from harness.waiting import eventually
@@ -55,3 +58,52 @@ class Events:
         billing.stripe.advance(10)
         for entity in Storm.ENTITIES:
             eventually(lambda: dict(warehouse.live(entity, "id", "name")) == billing.true_names(entity), what=entity)
+
+    def test_events_beside_snapshots_are_each_stored_once_and_belong_to_none(self, site, billing, warehouse, wire):
+        """A slow fetch cuts the group into two batches, and Weir dies between them."""
+        stripe = billing.stripe
+        billing.load_customers(1)
+        billing.push("customers", webhook=True, mode="full", write_mode="append")
+        site.run()
+        site.weir.api("POST", f"/flows/{site.slug}/pause")
+        first = billing.create("first")
+        stripe.event_version = "2020-01-01"
+        stripe.intercept(f"GET /v1/customers/{billing.create('second')}", lambda reply: time.sleep(2.2) or reply, times=1)
+        stripe.event_version = API_VERSION
+        billing.create("withheld")
+        billing.delete(first)
+        billing.deliver(*billing.events())
+        wire.withhold(b"withheld", site.weir.kill)
+        site.weir.api("POST", f"/flows/{site.slug}/resume")
+        assert wire.tripped.wait(60)
+        site.weir.start()
+        drain(site)
+        wire.release()
+        assert warehouse.live("customers", "name", "_weir_snapshot") == [("c0", 1), ("first", None), ("second", None), ("withheld", None)]
+        assert [record["id"] for record in warehouse.records("customers") if record["_weir_deleted_at"]] == [first]
+
+    @pytest.mark.parametrize("write_mode, sweep", [("append_dedup", False), ("append_dedup", True), ("append", False)])
+    def test_a_late_event_does_not_bring_back_a_record_that_went_before_the_first_load(self, site, billing, warehouse, write_mode, sweep):
+        billing.delete(billing.create("gone"))
+        created = billing.events()[0]
+        billing.load_customers(1)
+        billing.push("customers", webhook=True, sweep=sweep, write_mode=write_mode)
+        site.run()
+        billing.deliver(created)
+        drain(site)
+        current = warehouse.newest if write_mode == "append" else warehouse.live
+        eventually(lambda: current("customers", "name") == [("c0",)], 20, "the record to be fetched, and found deleted")
+
+    def test_append_keeps_each_version_that_one_poll_brings_in_large_batches(self, site, billing, warehouse):
+        billing.load_customers(1)
+        billing.push("customers", write_mode="append", batch_size=100)
+        site.run()
+        [key] = billing.truth()
+        for number in range(1, 5):
+            billing.stripe.update("customers", key, name=f"c{number}", description=str(number) * 600_000)
+            for _ in range(99):
+                billing.create("to fill the page")
+            billing.stripe.advance(10)
+        site.run()
+        assert [name for id, name in warehouse.rows("customers", "id", "name") if id == key] == [f"c{number}" for number in range(5)]
+        assert (key, "c4") in warehouse.newest("customers", "id", "name")

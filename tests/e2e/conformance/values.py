@@ -90,11 +90,13 @@ class Values:
         [record] = warehouse.records("t")
         assert {f"v{n}" for n in range(len(names))} <= set(map(str, record.values()))
 
-    def test_a_deselected_column_goes_from_a_full_table(self, site, warehouse):
-        site.source.sql("CREATE TABLE t (id int PRIMARY KEY, secret text); INSERT INTO t VALUES (1, 's'), (2, 's')")
+    def test_a_deselected_column_goes_from_a_full_table_and_those_rows_count_as_changed(self, site, warehouse):
+        site.source.sql("CREATE TABLE t (id int PRIMARY KEY, secret text); INSERT INTO t VALUES (1, 's'), (2, 's'), (3, NULL)")
         site.push(layouts=[{"entity": "t"}])
         site.run()
+        before = dict(warehouse.rows("t", "id", "_weir_synced_at"))
         site.source.sql("DELETE FROM t WHERE id = 2")
         site.push(layouts=[{"entity": "t", "exclude_columns": ["secret"]}])
         site.run()
-        assert warehouse.rows("t", "id", "secret") == [(1, None), (2, None)]
+        assert warehouse.rows("t", "id", "secret") == [(1, None), (2, None), (3, None)]
+        assert [id for id, at in warehouse.rows("t", "id", "_weir_synced_at") if at > before[id]] == [1, 2]
