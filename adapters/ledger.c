@@ -1,25 +1,81 @@
 #include "adapters/ledger.h"
 
+#include "core/digest.h"
 #include "core/error.h"
 
-static const char *const FENCES[] = {[LANE_READS] = "read_fence", [LANE_EVENTS] = "event_fence"};
-static const char *const CHECKPOINTS[] = {
-    [LANE_READS] = "read_checkpoint", [LANE_EVENTS] = "event_checkpoint"};
+static const Member MEMBERS[] = {
+    {"stream_id", MEMBER_TEXT, offsetof(Record, stream_id)},
+    {"entity", MEMBER_TEXT, offsetof(Record, entity)},
+    {"identity", MEMBER_TEXT, offsetof(Record, identity)},
+    {"read_fence", MEMBER_NUMBER, offsetof(Record, fences[LANE_READS])},
+    {"event_fence", MEMBER_NUMBER, offsetof(Record, fences[LANE_EVENTS])},
+    {"read_checkpoint", MEMBER_JSON, offsetof(Record, checkpoints[LANE_READS])},
+    {"event_checkpoint", MEMBER_JSON, offsetof(Record, checkpoints[LANE_EVENTS])},
+    {"keeps_history", MEMBER_FLAG, offsetof(Record, keeps_history)},
+    {"key", MEMBER_JSON, offsetof(Record, key)},
+    {"names", MEMBER_JSON, offsetof(Record, names)},
+    {"fields", MEMBER_JSON, offsetof(Record, field_list)},
+    {"shape", MEMBER_NUMBER, offsetof(Record, column_changes)},
+    {"staged_rows", MEMBER_NUMBER, offsetof(Record, staged_rows)},
+    {"last_snapshot", MEMBER_OPTIONAL, offsetof(Record, last_snapshot)},
+    {"filled_from", MEMBER_OPTIONAL, offsetof(Record, first_load_from)},
+    {0},
+};
+
+void record_load(Record *record, json_t *stored)
+{
+    g_autoptr(json_t) former_fields = g_steal_pointer(&record->field_list);
+    members_read(record, MEMBERS, stored);
+    members_read(record, record->own, stored);
+    member_set_json(&record->stored, stored);
+    if (record->fields && json_equal(former_fields, record->field_list))
+        return;
+    g_clear_pointer(&record->fields, schema_unref);
+    record->fields = stored ? schema_from_json(record->field_list) : NULL;
+}
+
+void record_clear(Record *record)
+{
+    record_load(record, NULL);
+}
+
+void record_amend(Record *record, json_t *changes)
+{
+    json_t *stored = json_incref(record->stored), *amended = json_copy(stored);
+    json_object_update(amended, changes);
+    record_load(record, amended);
+    member_set_json(&record->stored, stored);
+}
+
+json_t *record_commit(Record *record)
+{
+    json_t *changes = json_object();
+    members_diff(record, MEMBERS, record->stored, changes);
+    members_diff(record, record->own, record->stored, changes);
+    json_object_update(record->stored, changes);
+    return changes;
+}
 
 const char *lane_name(Lane lane)
 {
     return lane == LANE_READS ? "read" : "event";
 }
 
-gboolean record_is_ours(const json_t *record, const Target *target)
+char *companion_name(const char *table, const char *role)
 {
-    return g_strcmp0(json_text(record, "stream_id"), target->stream_id) == 0 &&
-           g_strcmp0(json_text(record, "entity"), target->entity) == 0;
+    g_autofree char *hash = digest_hex(table, 16);
+    return g_strconcat(RESERVED_PREFIX, role, "_", hash, NULL);
 }
 
-static gboolean is_superseded(const json_t *record, const Target *target)
+const char *record_column(const Record *record, const char *field)
 {
-    return json_int(record, FENCES[target->lane]) > target->fence;
+    return json_text(record->names, field);
+}
+
+gboolean record_is_ours(const Record *record, const Target *target)
+{
+    return g_strcmp0(record->stream_id, target->stream_id) == 0 &&
+           g_strcmp0(record->entity, target->entity) == 0;
 }
 
 static gboolean fail_superseded(GError **error)
@@ -28,107 +84,106 @@ static gboolean fail_superseded(GError **error)
                    "another worker has taken over this table, or it was dropped or emptied");
 }
 
-gboolean record_check_claim(const json_t *record, const Target *target, const Host *host, GError **error)
+gboolean record_check_claim(const Record *record, const Target *target, const Host *host, GError **error)
 {
-    const char *owner = json_text(record, "stream_id");
     if (record_is_ours(record, target))
-        return !is_superseded(record, target) || fail_superseded(error);
-    if (!owner || !host || !host->still_writes(host, owner, json_text(record, "entity"), target->table))
+        return record->fences[target->lane] <= target->fence || fail_superseded(error);
+    if (!record->stream_id || !host ||
+        !host->still_writes(host, record->stream_id, record->entity, target->table))
         return TRUE;
     return fail_as(error, ERROR_CONFLICT,
                    "table %s.%s is written by another stream or entity; choose another table", target->schema,
                    target->table);
 }
 
-static json_t *outdated_parts(const json_t *record, const Target *target, const char *identity,
-                              gboolean empty)
+gboolean record_claim(Record *record, const Target *target, const char *identity, gboolean empty)
 {
-    if (!record_is_ours(record, target))
-        return json_pack("{si si sn sn}", "read_fence", 0, "event_fence", 0, "read_checkpoint",
-                         "event_checkpoint");
-    /* Raising the fences stops a writer that is still going by a checkpoint that is discarded here. */
-    if (g_strcmp0(json_text(record, "identity"), identity) != 0)
-        return json_pack("{sI sI sn sn}", "read_fence", (json_int_t)json_int(record, "read_fence") + 1,
-                         "event_fence", (json_int_t)json_int(record, "event_fence") + 1, "read_checkpoint",
-                         "event_checkpoint");
+    gboolean ours = record_is_ours(record, target),
+             same_rows = ours && g_strcmp0(record->identity, identity) == 0;
+    for (Lane lane = 0; lane < LANE_COUNT && !same_rows; lane++) {
+        /* Raising a fence stops the writer that is still going by the checkpoint discarded here. */
+        record->fences[lane] = ours ? record->fences[lane] + 1 : 0;
+        member_set_json(&record->checkpoints[lane], NULL);
+    }
     /* Once an event has landed, the next read could no longer tell that the table had been emptied. */
-    return empty && target->lane == LANE_EVENTS ? json_pack("{sn}", "read_checkpoint") : json_object();
+    if (empty && target->lane == LANE_EVENTS)
+        member_set_json(&record->checkpoints[LANE_READS], NULL);
+    if (empty && !ours)
+        record->first_load_from = 0;
+    member_set_text(&record->stream_id, target->stream_id);
+    member_set_text(&record->entity, target->entity);
+    member_set_text(&record->identity, identity);
+    record->fences[target->lane] = target->fence;
+    return empty && !ours;
 }
 
-json_t *record_claim(const json_t *record, const Target *target, const char *identity, gboolean empty)
+gboolean record_check_held(const Record *record, const Target *target, const char *identity, GError **error)
 {
-    json_t *changes = outdated_parts(record, target, identity, empty);
-    json_object_update_new(changes, json_pack("{ss ss ss? sI}", "stream_id", target->stream_id, "entity",
-                                              target->entity, "identity", identity, FENCES[target->lane],
-                                              (json_int_t)target->fence));
-    return changes;
+    gboolean holds = record_is_ours(record, target) && record->fences[target->lane] == target->fence;
+    return (holds && g_strcmp0(record->identity, identity) == 0) || fail_superseded(error);
 }
 
-gboolean record_check_held(const json_t *record, const Target *target, const char *identity, GError **error)
+void record_set_fields(Record *record, Schema *fields)
 {
-    return (record_is_ours(record, target) && json_int(record, FENCES[target->lane]) == target->fence &&
-            g_strcmp0(json_text(record, "identity"), identity) == 0) ||
-           fail_superseded(error);
+    schema_unref(record->fields);
+    record->fields = fields;
+    member_set_json(&record->field_list, schema_to_json(fields));
 }
 
-gboolean record_check_history(const json_t *record, const Target *target, const Load *load, gboolean empty,
-                              GError **error)
+void record_grow(Record *record, const Schema *schema, const NameRules *rules)
 {
-    if (!json_flag(record, "keeps_history") || table_keeps_history(target->mode->kind) || empty ||
-        load->rebuild)
-        return TRUE;
-    return fail_as(error, ERROR_INVALID,
-                   "table %s.%s holds the history of an append flow, which this write mode would erase;"
-                   " choose another table, or drop or empty that one",
-                   target->schema, target->table);
-}
-
-json_t *record_progress(const Target *target, const Load *load, const json_t *checkpoint)
-{
-    json_t *changes = json_pack("{sO*}", CHECKPOINTS[target->lane], checkpoint);
-    if (!load->rebuild)
-        json_object_set_new(changes, "keeps_history", json_boolean(table_keeps_history(target->mode->kind)));
-    return changes;
-}
-
-json_t *record_earliest(const json_t *record, const char *key, const Batch *batch)
-{
-    const json_t *known = json_object_get(record, key);
-    gint64 earliest = batch_earliest(batch);
-    return json_integer(json_is_integer(known) ? MIN(json_integer_value(known), earliest) : earliest);
-}
-
-json_t *record_checkpoint(const json_t *record, Lane lane)
-{
-    json_t *checkpoint = json_object_get(record, CHECKPOINTS[lane]);
-    return json_is_null(checkpoint) ? NULL : checkpoint;
-}
-
-json_t *record_growth(const json_t *record, const Schema *schema, const NameRules *rules)
-{
-    g_autoptr(Schema) fields = schema_from_json(json_object_get(record, "fields"));
-    gboolean changed = FALSE;
+    Schema *fields = NULL;
     FOR_EACH(const Column, column, schema->columns) {
-        const Column *known = schema_find(fields, column->name);
+        const Column *known = schema_find(record->fields, column->name);
         if (known && known->type == column->type)
             continue;
+        fields = fields ? fields : schema_copy(record->fields);
         schema_put(fields, column);
-        changed = TRUE;
     }
-    if (!changed)
-        return json_object();
-    json_t *names = json_object();
-    json_object_update(names, json_object_get(record, "names"));
-    names_assign(names, schema, rules);
-    return json_pack("{so so sI}", "names", names, "fields", schema_to_json(fields), "shape",
-                     (json_int_t)json_int(record, "shape") + 1);
+    if (!fields)
+        return;
+    record_set_fields(record, fields);
+    member_set_json(&record->names, record->names ? json_copy(record->names) : json_object());
+    names_assign(record->names, schema, rules);
+    record->column_changes++;
 }
 
-json_t *record_release(const json_t *record, const Target *target)
+static gint64 earlier(gint64 a, gint64 b)
 {
-    return record_is_ours(record, target) && !is_superseded(record, target)
-               ? json_pack("{sn sn sn sn}", "stream_id", "entity", "read_checkpoint", "event_checkpoint")
-               : json_object();
+    return a && b ? MIN(a, b) : a + b;
+}
+
+void record_advance(Record *record, const Advance *advance)
+{
+    if (advance->checkpoint)
+        member_set_json(&record->checkpoints[advance->lane], json_incref(advance->checkpoint));
+    record->keeps_history = advance->keeps_history;
+    record->first_load_from = earlier(record->first_load_from, advance->first_load_from);
+}
+
+gboolean record_release(Record *record, const Target *target)
+{
+    if (!record_is_ours(record, target) || record->fences[target->lane] > target->fence)
+        return FALSE;
+    member_set_text(&record->stream_id, NULL);
+    member_set_text(&record->entity, NULL);
+    for (Lane lane = 0; lane < LANE_COUNT; lane++)
+        member_set_json(&record->checkpoints[lane], NULL);
+    return TRUE;
+}
+
+void advance_hold(Advance *held, const Advance *next)
+{
+    if (next->checkpoint)
+        member_set_json(&held->checkpoint, json_deep_copy(next->checkpoint));
+    *held = (Advance){next->lane, held->checkpoint, next->keeps_history,
+                      earlier(held->first_load_from, next->first_load_from)};
+}
+
+void advance_clear(Advance *held)
+{
+    json_decref(held->checkpoint);
+    *held = (Advance){0};
 }
 
 gboolean fail_foreign_table(const Target *target, const char *remedy, GError **error)

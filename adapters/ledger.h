@@ -1,42 +1,82 @@
-/* The rules of a table's record in _weir_tables, whichever destination keeps it. They do no I/O.
+/* A table's record in the ledger, _weir_tables, and its rules, whichever destination keeps it. They do no
+ * I/O.
  *
- * A record is a JSON object: `stream_id` and `entity` (who writes the table), `identity` (text that changes
- * when the table is dropped or restored), `read_fence`, `read_checkpoint`, `event_fence`, `event_checkpoint`,
- * `keeps_history`, `names` (field to column), `fields`, and `shape` (counts changes to those two). A table
- * with no record yet has an empty object. An adapter may add keys of its own.
- *
- * The two lanes run at once, so each must store only the keys that it changed. */
+ * A driver loads the record under its own kind of lock, changes its members, and stores what record_commit()
+ * gives. */
 #pragma once
 
-#include "adapters/adapter.h"
+#include "adapters/target.h"
+#include "core/host.h"
+#include "core/members.h"
 #include "core/schema/naming.h"
 
-/* "read" or "event", which start the names of a lane's keys. */
+/* A driver's own record starts with this. */
+typedef struct {
+    char *stream_id, *entity; /* who writes the table */
+    char *identity;           /* changes when the table is dropped, emptied or restored */
+    gint64 fences[LANE_COUNT];
+    json_t *checkpoints[LANE_COUNT];
+    gboolean keeps_history;
+    json_t *key;           /* that the rows are under, where the table itself does not say */
+    json_t *names;         /* {field: column} */
+    json_t *field_list;    /* `fields`, as they are stored */
+    gint64 column_changes; /* counts changes to the table's columns, which is how the other lane learns of
+                              them */
+    gint64 staged_rows, last_snapshot;
+    gint64 first_load_from; /* see Judging */
+
+    Schema *fields;
+    const Member *own; /* the driver's further members */
+    json_t *stored;    /* as the destination has it */
+} Record;
+
+/* What a step changes in the record. */
+typedef struct {
+    Lane lane;
+    json_t *checkpoint; /* NULL leaves the stored one */
+    gboolean keeps_history;
+    gint64 first_load_from; /* or 0 */
+} Advance;
+
+/* Takes `stored`, which is an empty object for a table with no record. */
+void record_load(Record *record, json_t *stored);
+void record_clear(Record *record);
+/* Makes the members what is stored with `changes`, or with none if that is NULL. */
+void record_amend(Record *record, json_t *changes);
+/* The keys that have changed, which from now on count as stored. The two lanes run at once, so a driver that
+ * does not lock the whole record must store only these. */
+json_t *record_commit(Record *record);
+
+/* "read" or "event", which start the stored names of a lane's keys. */
 const char *lane_name(Lane lane);
+/* The name of a table of Weir's own that belongs to `table`. */
+char *companion_name(const char *table, const char *role);
+/* The column of a field; NULL if it has none. */
+const char *record_column(const Record *record, const char *field);
 
-gboolean record_is_ours(const json_t *record, const Target *target);
+gboolean record_is_ours(const Record *record, const Target *target);
 /* Before attaching: fails if another stream still writes the table, or a later worker has it. */
-gboolean record_check_claim(const json_t *record, const Target *target, const Host *host, GError **error);
-/* The keys to store on attaching. They discard what the record says of rows that are no longer there. */
-json_t *record_claim(const json_t *record, const Target *target, const char *identity, gboolean empty);
+gboolean record_check_claim(const Record *record, const Target *target, const Host *host, GError **error);
+/* Takes the table, and discards what the record says of rows that are no longer there. Returns whether the
+ * driver must discard the versions of rows too, as they were another stream's. */
+gboolean record_claim(Record *record, const Target *target, const char *identity, gboolean empty);
 /* Before each write: fails if the table has been taken over, dropped or replaced since. */
-gboolean record_check_held(const json_t *record, const Target *target, const char *identity, GError **error);
-/* Before a load: fails if it would erase an append table's history unasked. */
-gboolean record_check_history(const json_t *record, const Target *target, const Load *load, gboolean empty,
-                              GError **error);
-/* The keys to store with a write. `checkpoint` may be NULL, to leave it. */
-json_t *record_progress(const Target *target, const Load *load, const json_t *checkpoint);
-/* The value that `key` is to have once a batch's versions are counted in: the earliest so far. */
-json_t *record_earliest(const json_t *record, const char *key, const Batch *batch);
-/* The lane's checkpoint, or NULL. */
-json_t *record_checkpoint(const json_t *record, Lane lane);
-/* The keys to store so that every column of `schema` has a name and a field; none when it has already. */
-json_t *record_growth(const json_t *record, const Schema *schema, const NameRules *rules);
-/* The keys to store to forget the stream; none if the table is no longer its. Column names stay, so that a
- * later stream finds the table as it was left. */
-json_t *record_release(const json_t *record, const Target *target);
+gboolean record_check_held(const Record *record, const Target *target, const char *identity, GError **error);
+/* Gives every column of `schema` a name and a field. */
+void record_grow(Record *record, const Schema *schema, const NameRules *rules);
+/* Takes `fields`. */
+void record_set_fields(Record *record, Schema *fields);
+void record_advance(Record *record, const Advance *advance);
+/* Forgets the stream, if the table is still its, and says so. Column names stay, for a later stream to find.
+ */
+gboolean record_release(Record *record, const Target *target);
 
-/* For a populated table that has no sign of Weir. `remedy` hands it over. Returns FALSE. */
+/* Adds `next` to an advance that is held back. That owns its checkpoint, which any thread may then use. */
+void advance_hold(Advance *held, const Advance *next);
+void advance_clear(Advance *held);
+
+/* A typo in a flow must not overwrite a table of someone else's. This is for one that has rows and no sign of
+ * Weir. `remedy` hands it over. Returns FALSE. */
 gboolean fail_foreign_table(const Target *target, const char *remedy, GError **error);
 /* For a missing table that the flow may not create. Returns FALSE. */
 gboolean fail_missing_table(const Target *target, GError **error);

@@ -25,13 +25,3 @@ const Adapter *adapter_find(const char *name)
         adapter++;
     return *adapter;
 }
-
-void destination_close(Destination *destination)
-{
-    destination->adapter->close(destination);
-}
-
-void writer_detach(Writer *writer)
-{
-    writer->adapter->detach(writer);
-}

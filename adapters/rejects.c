@@ -43,18 +43,17 @@ void reject_count(Tally *tally, const Batch *batch, guint row, const char *reaso
         tally->on_reject(tally->context, batch, row, reason);
 }
 
-char *reject_null_key(const Batch *batch, guint row, const Mode *mode)
+const char *reject_lacks_key(const Batch *batch, guint row, GStrv key)
 {
     const Cell *cells = batch_row(batch, row);
-    guint width = mode->kind == TABLE_SNAPSHOTS ? 0 : schema_width(batch->schema);
-    for (guint i = 0; i < width; i++)
-        if (cells[i].length < 0 && strv_has(mode->key, schema_column(batch->schema, i)->name))
-            return g_strdup_printf("its key column %s is NULL", schema_column(batch->schema, i)->name);
+    for (guint i = 0; key && i < schema_width(batch->schema); i++)
+        if (cells[i].length < 0 && strv_has(key, schema_column(batch->schema, i)->name))
+            return schema_column(batch->schema, i)->name;
     return NULL;
 }
 
-char *reject_reason(const Batch *batch, guint row, const Mode *mode)
+char *reject_reason(const Batch *batch, guint row, GStrv key)
 {
-    char *reason = reject_null_key(batch, row, mode);
-    return reason ? reason : g_strdup(batch_fault(batch, row));
+    const char *lacked = reject_lacks_key(batch, row, key);
+    return lacked ? g_strdup_printf("its key column %s is NULL", lacked) : g_strdup(batch_fault(batch, row));
 }

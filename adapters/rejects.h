@@ -1,7 +1,7 @@
 /* Rows that a destination cannot hold, as every adapter reports and keeps them. */
 #pragma once
 
-#include "adapters/adapter.h"
+#include "adapters/target.h"
 
 /* A text cell, or any cell's bytes when they are not text, as a JSON string; JSON null for NULL. */
 json_t *reject_value(const Batch *batch, guint row, guint column);
@@ -11,7 +11,7 @@ json_t *reject_record(const Batch *batch, guint row);
 char *reject_digest(const char *record_text);
 /* Counts the row, and tells whoever listens. `reason` holds no values. */
 void reject_count(Tally *tally, const Batch *batch, guint row, const char *reason);
-/* Why the row cannot be stored under the mode's key, or NULL when it can. */
-char *reject_null_key(const Batch *batch, guint row, const Mode *mode);
-/* That, or the row's fault: why no destination may store it. */
-char *reject_reason(const Batch *batch, guint row, const Mode *mode);
+/* The first column of `key`, which may be NULL, that the row has no value for; else NULL. */
+const char *reject_lacks_key(const Batch *batch, guint row, GStrv key);
+/* That, or the row's fault: why no destination may store it. NULL when any may. */
+char *reject_reason(const Batch *batch, guint row, GStrv key);

@@ -118,9 +118,8 @@ static void check_mapping(const Checking *checking, const ResolvedFlow *resolved
     g_auto(Mode) mode = {0};
     g_autoptr(GError) error = NULL;
     const char *culprit;
-    if (mapping->written &&
-        (!mapping_mode(resolved->flow, mapping, mapping->entity, &mode, &culprit, &error) ||
-         !mapping_check_columns(mapping, mapping->entity, &culprit, &error))) {
+    if (mapping->written && (!resolved_mode(resolved, mapping, &mode, &culprit, &error) ||
+                             !mapping_check_columns(mapping, mapping->entity, &culprit, &error))) {
         g_autofree char *inner = g_strconcat(key, ".", culprit, NULL);
         problem(checking, inner, "%s", error->message);
     }

@@ -65,7 +65,7 @@ static void add_warnings(const Subject *subject)
     g_autoptr(GError) error = NULL;
     if (!entity)
         return;
-    if (!mapping_mode(subject->resolved->flow, mapping, entity, &mode, NULL, &error)) {
+    if (!resolved_mode(subject->resolved, mapping, &mode, NULL, &error)) {
         add(subject, EFFECT_WARNING, FALSE, "Will fail: %s", error->message);
         return;
     }

@@ -1,9 +1,11 @@
 /* What the planner is told about the world, as plain data. */
 #pragma once
 
-#include "core/schema/catalog.h"
+#include "core/schema/modes.h"
 #include "core/yaml.h"
 #include "planner/flow/flow.h"
+
+struct Adapter;
 
 typedef struct {
     char *id, *name, *connector;
@@ -12,6 +14,9 @@ typedef struct {
     gboolean lacks_connector;   /* it names one of the workspace's own, which is not there */
     const char *default_schema; /* as a destination */
     gsize longest_name;
+    /* Whether that adapter can keep a table in a mode. NULL when any will do. */
+    gboolean (*check_mode)(const struct Adapter *adapter, const Mode *mode, GError **error);
+    const struct Adapter *adapter;
     GHashTable *catalogs; /* by database, "" for the connection's own; only those known */
 } ConnectionFacts;
 

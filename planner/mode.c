@@ -144,6 +144,17 @@ gboolean mapping_mode(const Flow *flow, const Mapping *mapping, const Entity *en
     return check_incremental(mapping, entity, possible, error) || blame(key, "mode");
 }
 
+gboolean resolved_mode(const ResolvedFlow *resolved, const Mapping *mapping, Mode *mode, const char **key,
+                       GError **error)
+{
+    const ConnectionFacts *destination = resolved->destination;
+    if (!mapping_mode(resolved->flow, mapping, mapping->entity, mode, key, error))
+        return FALSE;
+    if (!mapping->entity || !destination || !destination->check_mode)
+        return TRUE;
+    return destination->check_mode(destination->adapter, mode, error) || blame(key, "write_mode");
+}
+
 gboolean mapping_check_columns(const Mapping *mapping, const Entity *entity, const char **key, GError **error)
 {
     if (!entity || entity->open_columns)

@@ -53,6 +53,9 @@ const char *mapping_text(const Flow *flow, const Mapping *mapping, const char *p
  * at fault, and `mode` is still filled as far as it can be. */
 gboolean mapping_mode(const Flow *flow, const Mapping *mapping, const Entity *entity, Mode *mode,
                       const char **key, GError **error);
+/* The same with both connections known, and fails too if the destination declines the mode. */
+gboolean resolved_mode(const ResolvedFlow *resolved, const Mapping *mapping, Mode *mode, const char **key,
+                       GError **error);
 void mode_clear(Mode *mode);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Mode, mode_clear)
 /* Whether the columns that a layout lists exist. A mistyped exclusion would let its column through. */

@@ -51,7 +51,7 @@ static gboolean says(const json_t *problem, const char *words)
     return json_text(problem, "message") && strstr(json_text(problem, "message"), words);
 }
 
-gboolean bq_is_rate_limit(const json_t *problem)
+static gboolean is_rate_limit(const json_t *problem)
 {
     return has_reason(problem, "rateLimitExceeded") || has_reason(problem, "jobRateLimitExceeded");
 }
@@ -74,7 +74,7 @@ gboolean bq_fail(const json_t *problem, long status, GError **error)
         return fail_as(error, ERROR_TRANSIENT,
                        "a BigQuery quota is spent; the sync goes on from its checkpoint once it refills (%s)",
                        message);
-    if (has_reason(problem, "duplicate") || bq_is_rate_limit(problem) || says(problem, "concurrent update") ||
+    if (has_reason(problem, "duplicate") || is_rate_limit(problem) || says(problem, "concurrent update") ||
         says(problem, OVERTAKEN))
         return fail_as(error, ERROR_CONFLICT, "BigQuery: %s", message);
     if (says(problem, EMPTIED))
@@ -104,7 +104,7 @@ static void judge(G_GNUC_UNUSED gpointer context, const HttpReply *reply, ReplyK
 {
     g_autoptr(json_t) answer =
         reply->status == 403 ? json_parse(reply->body->str, reply->body->len, NULL) : NULL;
-    if (bq_is_rate_limit(first_problem(answer)))
+    if (is_rate_limit(first_problem(answer)))
         *kind = REPLY_THROTTLED;
 }
 
@@ -175,9 +175,8 @@ gboolean bq_use_dataset(BigQuery *bq, const char *dataset, GError **error)
         return fail_with(error, &failure);
     if (!json_text(found, "location"))
         return fail_as(error, ERROR_TRANSIENT, "BigQuery did not say where dataset %s is", dataset);
-    g_free(bq->dataset);
+    member_set_text(&bq->dataset, dataset);
     g_free(bq->location);
-    bq->dataset = g_strdup(dataset);
     bq->location = g_uri_escape_string(json_text(found, "location"), NULL, FALSE);
     return TRUE;
 }

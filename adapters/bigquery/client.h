@@ -28,7 +28,6 @@ json_t *bq_call(BigQuery *bq, const char *method, const char *path, const json_t
 json_t *bq_upload(BigQuery *bq, const json_t *job, const GString *data, GError **error);
 /* From one of the API's {"reason", "message"} objects. Returns FALSE. */
 gboolean bq_fail(const json_t *problem, long status, GError **error);
-gboolean bq_is_rate_limit(const json_t *problem);
 /* Later calls are about this dataset, and jobs run in its region. */
 gboolean bq_use_dataset(BigQuery *bq, const char *dataset, GError **error);
 char *bq_table_path(const BigQuery *bq, const char *table, const char *suffix);

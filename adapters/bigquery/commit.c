@@ -13,15 +13,9 @@ static const gint64 FIRST_PAUSE = 25 * G_TIME_SPAN_MILLISECOND;
 
 #define CHECK_REVISION REQUIRE("EXISTS (SELECT 1 FROM %s WHERE revision = @revision)", OVERTAKEN) ";\n"
 
-char *bq_companion(const char *table, const char *role)
-{
-    g_autofree char *hash = digest_hex(table, 16);
-    return g_strconcat(RESERVED_PREFIX, role, "_", hash, NULL);
-}
-
 json_t *bq_read_record(BigQuery *bq, const char *table, gint64 *revision, GError **error)
 {
-    g_autofree char *ledger = bq_companion(table, "table");
+    g_autofree char *ledger = companion_name(table, "table");
     g_autoptr(json_t) page = bq_table(bq, ledger, "/data", error);
     if (!page)
         return NULL;
@@ -31,12 +25,22 @@ json_t *bq_read_record(BigQuery *bq, const char *table, gint64 *revision, GError
     return text ? json_parse(text, strlen(text), error) : json_object();
 }
 
+json_t *bq_find_companion(const BqWriter *writer, const char *role, GError **error)
+{
+    return bq_table(writer->bq, KEEP(writer, companion_name(writer->target->table, role)), "", error);
+}
+
+const char *bq_companion_sql(const BqWriter *writer, const char *role)
+{
+    return KEEP(writer, bq_table_sql(writer->bq, KEEP(writer, companion_name(writer->target->table, role))));
+}
+
 const char *bq_identity(const BqWriter *writer)
 {
     const char *created = json_text(writer->resource, "creationTime"), *name;
     json_t *type;
     guint lost = 0;
-    json_object_foreach(json_object_get(writer->record, "types"), name, type)
+    json_object_foreach(writer->record.types, name, type)
         lost += !json_object_get(writer->live, name);
     return created ? TEXT(writer, "%s/%u", created, lost) : NULL;
 }
@@ -45,7 +49,7 @@ static gboolean read_table(BqWriter *writer, GError **error)
 {
     json_decref(writer->resource);
     json_decref(writer->live);
-    writer->resource = bq_table(writer->bq, writer->target.table, "", error);
+    writer->resource = bq_table(writer->bq, writer->target->table, "", error);
     writer->live = bq_live_types(writer->resource);
     return writer->resource != NULL;
 }
@@ -59,11 +63,6 @@ void bq_add(const BqWriter *writer, const char *format, ...)
     g_string_append(writer->script, ";\n");
 }
 
-void bq_count_written(const BqWriter *writer)
-{
-    bq_add(writer, "SET _weir_written = _weir_written + @@row_count");
-}
-
 json_t *bq_ask(const BqWriter *writer, const char *sql, GError **error)
 {
     g_autoptr(json_t) rows = bq_query(writer->bq, NULL, sql, writer->values, error);
@@ -72,14 +71,11 @@ json_t *bq_ask(const BqWriter *writer, const char *sql, GError **error)
     return json_incref(json_array_get(rows, 0));
 }
 
-gboolean bq_commit(BqWriter *writer, gint64 *written, GError **error)
+gboolean bq_store(BqWriter *writer, gint64 *written, GError **error)
 {
-    g_autoptr(json_t) record = json_copy(writer->record);
-    json_object_update(record, writer->changes);
-    json_object_clear(writer->changes);
-    if (writer->script->len == 0 && json_equal(record, writer->record))
-        return TRUE;
-    json_object_set_new(writer->values, "record", json_string(bq_keep(writer, json_to_text(record))));
+    json_decref(record_commit(&writer->record.base));
+    json_object_set_new(writer->values, "record",
+                        json_string(KEEP(writer, json_to_text(writer->record.base.stored))));
     json_object_set_new(writer->values, "revision", json_integer(writer->revision));
     const char *script = TEXT(writer,
                               "DECLARE _weir_written INT64 DEFAULT 0;\nBEGIN TRANSACTION;\n" CHECK_REVISION
@@ -93,19 +89,40 @@ gboolean bq_commit(BqWriter *writer, gint64 *written, GError **error)
     if (written)
         *written += bq_int(result, 0);
     writer->revision++;
-    json_object_update(writer->record, record);
     return TRUE;
+}
+
+gboolean bq_commit(BqWriter *writer, gint64 *written, GError **error)
+{
+    g_autoptr(json_t) changes = record_commit(&writer->record.base);
+    return (writer->script->len == 0 && json_object_size(changes) == 0) || bq_store(writer, written, error);
+}
+
+/* A change of layout renames the table to "former", and then its "copy" to the table. Both exist only between
+ * the two. */
+static gboolean undo_half_swap(const BqWriter *writer, GError **error)
+{
+    const char *const roles[] = {"former", "copy", NULL};
+    FOR_EACH_STRING(role, roles) {
+        g_autoptr(json_t) found = bq_find_companion(writer, role, error);
+        if (!json_is_object(found))
+            return found != NULL;
+    }
+    const char *sql = TEXT(writer, "ALTER TABLE %s RENAME TO %s", bq_companion_sql(writer, "former"),
+                           KEEP(writer, bq_quote(writer->target->table)));
+    g_autoptr(json_t) done = bq_query(writer->bq, NULL, sql, NULL, error);
+    return done != NULL;
 }
 
 /* The table was the recorded one when the job began, so whatever the job left is too. */
 static gboolean end_alteration(BqWriter *writer, GError **error)
 {
-    const char *job = TEXT(writer, "%s", json_text(writer->record, "altering"));
+    const char *job = TEXT(writer, "%s", writer->record.altering);
     if (!bq_await(writer->bq, job, error) || !read_table(writer, error) ||
-        (json_is_null(writer->resource) && (!bq_recover_layout(writer, error) || !read_table(writer, error))))
+        (json_is_null(writer->resource) && (!undo_half_swap(writer, error) || !read_table(writer, error))))
         return FALSE;
-    json_object_update_new(writer->changes,
-                           json_pack("{sn ss?}", "altering", "identity", bq_identity(writer)));
+    member_set_text(&writer->record.altering, NULL);
+    member_set_text(&writer->record.base.identity, bq_identity(writer));
     return bq_commit(writer, NULL, error);
 }
 
@@ -113,10 +130,10 @@ static gboolean end_alteration(BqWriter *writer, GError **error)
  * starting, and only then strikes it out. So no such job runs unless the record names it. */
 gboolean bq_alter(BqWriter *writer, GError **error)
 {
-    const char *job = TEXT(writer, "weir_%s", bq_keep(writer, random_hex(32)));
+    const char *job = TEXT(writer, "weir_%s", KEEP(writer, random_hex(32)));
     const char *script = TEXT(writer, CHECK_REVISION "%s", writer->ledger, writer->script->str);
     g_string_truncate(writer->script, 0);
-    json_object_set_new(writer->changes, "altering", json_string(job));
+    member_set_text(&writer->record.altering, job);
     if (!bq_commit(writer, NULL, error))
         return FALSE;
     g_autoptr(json_t) values = json_pack("{sI}", "revision", (json_int_t)writer->revision);
@@ -127,20 +144,17 @@ gboolean bq_alter(BqWriter *writer, GError **error)
 
 static gboolean refresh(BqWriter *writer, GError **error)
 {
-    g_ptr_array_set_size(writer->key, 0);
-    g_ptr_array_set_size(writer->slots, 0);
-    g_ptr_array_set_size(writer->texts, 0);
+    g_ptr_array_set_size(writer->sql.texts, 0);
     g_string_truncate(writer->script, 0);
     json_object_clear(writer->values);
-    json_object_clear(writer->changes);
-    json_decref(writer->record);
     /* Another table's writer may have been called since. */
-    writer->record = bq_use_dataset(writer->bq, writer->target.schema, error)
-                         ? bq_read_record(writer->bq, writer->target.table, &writer->revision, error)
+    json_t *stored = bq_use_dataset(writer->bq, writer->target->schema, error)
+                         ? bq_read_record(writer->bq, writer->target->table, &writer->revision, error)
                          : NULL;
-    if (!writer->record)
+    if (!stored)
         return FALSE;
-    if (json_text(writer->record, "altering") && !end_alteration(writer, error))
+    record_load(&writer->record.base, stored);
+    if (writer->record.altering && !end_alteration(writer, error))
         return FALSE;
     return read_table(writer, error);
 }
@@ -148,11 +162,11 @@ static gboolean refresh(BqWriter *writer, GError **error)
 gboolean bq_check_held(const BqWriter *writer, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    if (record_check_held(writer->record, &writer->target, bq_identity(writer), &failure))
+    if (record_check_held(&writer->record.base, writer->target, bq_identity(writer), &failure))
         return TRUE;
     /* A table that changed after its record was read only seems to be another one. */
     gint64 revision = 0;
-    g_autoptr(json_t) record = bq_read_record(writer->bq, writer->target.table, &revision, NULL);
+    g_autoptr(json_t) record = bq_read_record(writer->bq, writer->target->table, &revision, NULL);
     if (record && revision != writer->revision)
         failure->code = ERROR_CONFLICT;
     return fail_with(error, &failure);

@@ -5,7 +5,7 @@
 #include "adapters/differences.h"
 
 typedef struct {
-    const json_t *checkpoint;
+    const Advance *advance;
     guint most;
     json_t *found;
 } Comparing;
@@ -13,9 +13,8 @@ typedef struct {
 /* A key that has several stored rows is different, whatever they hold. */
 static const char *differing_rows(const BqWriter *writer, const char *staged)
 {
-    const char *newest =
-        bq_without_repeats(writer, TEXT(writer, "(SELECT * FROM %s WHERE _weir_round = 0)", staged));
-    const char *staged_key = bq_fingerprint(writer, writer->key, "s");
+    const char *newest = bq_round(writer, staged, 0);
+    const char *staged_key = sql_key_text(&writer->sql, "s");
     const char *pairs = TEXT(
         writer,
         "SELECT IF(s._weir_row IS NULL, %s, %s) AS row_key,"
@@ -23,11 +22,11 @@ static const char *differing_rows(const BqWriter *writer, const char *staged)
         " TO_HEX(MD5(CONCAT(%s, %s))) AS state FROM (SELECT * FROM %s%s) s FULL JOIN"
         " (SELECT t.*, COUNT(*) OVER (PARTITION BY %s) AS _weir_copies FROM %s t WHERE %s) t ON %s"
         " WHERE s._weir_row IS NULL OR COALESCE(t._weir_copies, 0) != 1 OR NOT %s",
-        bq_fingerprint(writer, writer->key, "t"), staged_key, bq_fingerprint(writer, writer->slots, "s"),
-        bq_fingerprint(writer, writer->slots, "t"), newest,
-        writer->mode->versioned ? " WHERE NOT _weir_deleted" : "", bq_fingerprint(writer, writer->key, "t"),
-        bq_stored(writer), bq_marks_deletes(writer) ? "t." COLUMN_DELETED_AT " IS NULL" : "TRUE",
-        bq_same_key(writer), bq_same_values(writer));
+        sql_key_text(&writer->sql, "t"), staged_key, bq_fingerprint(&writer->sql, writer->sql.columns, "s"),
+        bq_fingerprint(&writer->sql, writer->sql.columns, "t"), newest,
+        plan_has_versions(writer->plan) ? " WHERE NOT _weir_deleted" : "", sql_key_text(&writer->sql, "t"),
+        bq_stored(writer), sql_is_live(&writer->sql), sql_same_key(&writer->sql),
+        sql_same_values(&writer->sql, FALSE));
     return TEXT(writer,
                 "SELECT p.row_key, p.kind, MIN(p.state) AS state FROM (%s) p WHERE %s"
                 " AND p.row_key NOT IN (SELECT %s FROM %s s WHERE _weir_round < 0) GROUP BY 1, 2",
@@ -78,15 +77,14 @@ static gboolean discard_step(BqWriter *writer, gpointer context, GError **error)
     if (!bq_check_held(writer, error))
         return FALSE;
     bq_clear_stage(writer);
-    json_object_update_new(writer->changes,
-                           record_progress(&writer->target, writer->load, comparing->checkpoint));
+    record_advance(&writer->record.base, comparing->advance);
     return bq_commit(writer, NULL, error);
 }
 
-json_t *bq_compare(Writer *base, const json_t *checkpoint, guint most, GError **error)
+json_t *bq_compare(gpointer driver, const Advance *advance, guint most, GError **error)
 {
-    BqWriter *writer = (BqWriter *)base;
-    Comparing comparing = {checkpoint, most, NULL};
+    BqWriter *writer = driver;
+    Comparing comparing = {advance, most, NULL};
     if (bq_attempt(writer, find_step, &comparing, error) &&
         bq_attempt(writer, discard_step, &comparing, error))
         return comparing.found;

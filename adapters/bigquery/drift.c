@@ -8,23 +8,17 @@
 #define FRESH_PREFIX RESERVED_PREFIX "new_"
 #define BACKUP_PREFIX RESERVED_PREFIX "backup_"
 
-/* Through text, since a direct cast rounds and not every pair of types has one. */
-const char *bq_safe_cast(const BqWriter *writer, const char *value, const char *from, const char *to)
-{
-    const char *text = bq_as_text(writer, value, from);
-    return g_str_equal(to, "STRING") ? text : TEXT(writer, "SAFE_CAST(%s AS %s)", text, to);
-}
-
 /* A JSON string stands for its characters, unless the field itself is JSON. */
 static const char *repaired_value(const BqWriter *writer, const char *name, const char *live,
                                   const char *type)
 {
-    const char *value = TEXT(writer, "t.%s", bq_keep(writer, bq_quote(name)));
+    const char *value = TEXT(writer, "t.%s", KEEP(writer, bq_quote(name)));
     if (!g_str_equal(live, "JSON") ||
-        g_strcmp0(json_text(json_object_get(writer->record, "types"), name), type_name(TYPE_JSON)) == 0)
+        g_strcmp0(json_text(writer->record.types, name), type_name(TYPE_JSON)) == 0)
         return bq_safe_cast(writer, value, live, type);
     return bq_safe_cast(
-        writer, TEXT(writer, "COALESCE(JSON_VALUE(%s, '$'), %s)", value, bq_as_text(writer, value, live)),
+        writer,
+        TEXT(writer, "COALESCE(JSON_VALUE(%s, '$'), %s)", value, bq_as_text(&writer->sql, value, live)),
         "STRING", type);
 }
 
@@ -39,9 +33,9 @@ static gboolean swap_columns(BqWriter *writer, json_t *expected, GError **error)
         const char *live = json_text(writer->live, name), *type = json_string_value(wanted);
         if (!live || g_str_equal(live, type) || bq_layout_pins(writer, name))
             continue;
-        const char *column = bq_keep(writer, bq_quote(name));
-        const char *fresh = bq_keep(writer, bq_quote(TEXT(writer, FRESH_PREFIX "%s_%s", type, name)));
-        const char *backup = bq_keep(
+        const char *column = KEEP(writer, bq_quote(name));
+        const char *fresh = KEEP(writer, bq_quote(TEXT(writer, FRESH_PREFIX "%s_%s", type, name)));
+        const char *backup = KEEP(
             writer, bq_quote(TEXT(writer, BACKUP_PREFIX "%" G_GINT64_FORMAT "_%s", writer->revision, name)));
         g_string_append(list_next(adds), TEXT(writer, "ADD COLUMN IF NOT EXISTS %s %s", fresh, type));
         g_string_append(list_next(fills),
@@ -60,14 +54,14 @@ static gboolean swap_columns(BqWriter *writer, json_t *expected, GError **error)
 /* A value was cast without loss if casting it back gives it again. */
 static gboolean settle_backup(BqWriter *writer, const char *backup, const char *type, GError **error)
 {
-    const char *was = json_text(writer->live, backup), *column = bq_keep(writer, bq_quote(backup));
+    const char *was = json_text(writer->live, backup), *column = KEEP(writer, bq_quote(backup));
     const char *old = TEXT(writer, "t.%s", column), *cast = bq_safe_cast(writer, old, was, type);
-    const char *lost =
-        g_str_equal(type, "STRING")
-            ? "FALSE"
-            : TEXT(writer, "%s IS DISTINCT FROM %s",
-                   bq_is_opaque(was) ? bq_as_text(writer, cast, type) : bq_safe_cast(writer, cast, type, was),
-                   bq_is_opaque(was) ? bq_as_text(writer, old, was) : old);
+    const char *lost = g_str_equal(type, "STRING")
+                           ? "FALSE"
+                           : TEXT(writer, "%s IS DISTINCT FROM %s",
+                                  bq_is_opaque(was) ? bq_as_text(&writer->sql, cast, type)
+                                                    : bq_safe_cast(writer, cast, type, was),
+                                  bq_is_opaque(was) ? bq_as_text(&writer->sql, old, was) : old);
     g_autoptr(json_t) count =
         bq_ask(writer, TEXT(writer, "SELECT COUNT(*) FROM %s t WHERE %s", bq_stored(writer), lost), error);
     if (!count)
@@ -77,9 +71,10 @@ static gboolean settle_backup(BqWriter *writer, const char *backup, const char *
         return bq_alter(writer, error);
     }
     g_warning("%s: %" G_GINT64_FORMAT " values did not cast to %s, and stay in column %s",
-              writer->target.table, bq_int(count, 0), type, backup);
-    json_object_set_new(writer->changes, backup, json_true());
-    return bq_commit(writer, NULL, error);
+              writer->target->table, bq_int(count, 0), type, backup);
+    /* So that it is neither counted nor warned of again. */
+    json_object_set_new(writer->record.base.stored, backup, json_true());
+    return bq_store(writer, NULL, error);
 }
 
 static gboolean settle_backups(BqWriter *writer, const json_t *expected, GError **error)
@@ -91,7 +86,7 @@ static gboolean settle_backups(BqWriter *writer, const json_t *expected, GError 
         const char *end =
             g_str_has_prefix(name, BACKUP_PREFIX) ? strchr(name + strlen(BACKUP_PREFIX), '_') : NULL;
         const char *type = end ? json_text(expected, end + 1) : NULL;
-        if (type && !json_flag(writer->record, name) && !settle_backup(writer, name, type, error))
+        if (type && !json_flag(writer->record.base.stored, name) && !settle_backup(writer, name, type, error))
             return FALSE;
     }
     return TRUE;
@@ -99,16 +94,15 @@ static gboolean settle_backups(BqWriter *writer, const json_t *expected, GError 
 
 gboolean bq_repair_drift(BqWriter *writer, GError **error)
 {
-    g_autoptr(json_t) expected = bq_expected_types(writer->record);
+    g_autoptr(json_t) expected = bq_expected_types(writer->record.types);
     g_autoptr(GError) failure = NULL;
     if (writer->repair_failed ||
         (swap_columns(writer, expected, &failure) && settle_backups(writer, expected, &failure)))
         return TRUE;
-    if (error_is(failure, ERROR_CONFLICT) || error_is(failure, ERROR_CANCELLED) ||
-        json_text(writer->record, "altering"))
+    if (error_is(failure, ERROR_CONFLICT) || error_is(failure, ERROR_CANCELLED) || writer->record.altering)
         return fail_with(error, &failure);
     g_warning("%s: a column's type was not repaired, so values are cast to the type it has: %s",
-              writer->target.table, failure->message);
+              writer->target->table, failure->message);
     writer->repair_failed = TRUE;
     return TRUE;
 }

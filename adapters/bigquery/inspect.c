@@ -48,7 +48,7 @@ static json_t *describe_columns(BigQuery *bq, const char *table, const json_t *r
     g_autoptr(json_t) record = bq_read_record(bq, table, &revision, error);
     if (!record)
         return NULL;
-    g_autoptr(json_t) expected = bq_expected_types(record);
+    g_autoptr(json_t) expected = bq_expected_types(json_object_get(record, "types"));
     g_autoptr(json_t) live = bq_live_types(resource);
     json_t *columns = json_array(), *type;
     const char *name;

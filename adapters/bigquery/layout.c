@@ -6,25 +6,24 @@ enum { MOST_CLUSTER_COLUMNS = 4 };
 
 static const char *column_of(const BqWriter *writer, const char *field)
 {
-    const json_t *record = json_object_get(writer->changes, "names") ? writer->changes : writer->record;
-    const char *name = json_text(json_object_get(record, "names"), field);
+    const char *name = record_column(&writer->record.base, field);
     return name ? name : field;
 }
 
 /* {"field", "type", "cluster"}, without the columns that BigQuery cannot partition or cluster by. */
 static json_t *wanted_layout(const BqWriter *writer, const json_t *types)
 {
-    const Target *target = &writer->target;
+    const Target *target = writer->target;
     json_t *cluster = json_array(), *layout = json_pack("{so}", "cluster", cluster);
     FOR_EACH_STRING(field, target->layout_columns) {
         const char *name = column_of(writer, field), *type = json_text(types, name);
-        gboolean partitions = target->partition_span && field == target->layout_columns[0];
+        gboolean partitions = target->granularity && field == target->layout_columns[0];
         if (partitions && type &&
             g_strv_contains((const char *[]){"TIMESTAMP", "DATETIME", "DATE", NULL}, type)) {
-            g_autofree char *span = g_ascii_strup(target->partition_span, -1);
-            gboolean too_fine = g_str_equal(type, "DATE") && g_str_equal(span, "HOUR");
+            g_autofree char *unit = g_ascii_strup(target->granularity, -1);
+            gboolean too_fine = g_str_equal(type, "DATE") && g_str_equal(unit, "HOUR");
             json_object_update_new(layout,
-                                   json_pack("{ss ss}", "field", name, "type", too_fine ? "DAY" : span));
+                                   json_pack("{ss ss}", "field", name, "type", too_fine ? "DAY" : unit));
         } else if (type &&
                    !g_strv_contains((const char *[]){"FLOAT64", "BYTES", "TIME", "JSON", NULL}, type) &&
                    json_array_size(cluster) < MOST_CLUSTER_COLUMNS && !json_has_string(cluster, name)) {
@@ -53,39 +52,34 @@ const char *bq_layout_clauses(const BqWriter *writer, const json_t *types)
 {
     g_autoptr(json_t) layout = wanted_layout(writer, types);
     GString *sql = g_string_new(NULL);
-    const char *field = json_text(layout, "field"), *span = json_text(layout, "type");
+    const char *field = json_text(layout, "field"), *unit = json_text(layout, "type");
     const char *type = field ? json_text(types, field) : NULL;
-    if (type && g_str_equal(type, "DATE") && g_str_equal(span, "DAY"))
-        g_string_append_printf(sql, " PARTITION BY %s", bq_keep(writer, bq_quote(field)));
+    if (type && g_str_equal(type, "DATE") && g_str_equal(unit, "DAY"))
+        g_string_append_printf(sql, " PARTITION BY %s", KEEP(writer, bq_quote(field)));
     else if (type)
-        g_string_append_printf(sql, " PARTITION BY %s_TRUNC(%s, %s)", type, bq_keep(writer, bq_quote(field)),
-                               span);
+        g_string_append_printf(sql, " PARTITION BY %s_TRUNC(%s, %s)", type, KEEP(writer, bq_quote(field)),
+                               unit);
     FOR_EACH_JSON(name, json_object_get(layout, "cluster"))
         g_string_append_printf(sql, "%s%s", name_index ? ", " : " CLUSTER BY ",
-                               bq_keep(writer, bq_quote(json_string_value(name))));
-    return bq_keep(writer, g_string_free(sql, FALSE));
+                               KEEP(writer, bq_quote(json_string_value(name))));
+    return KEEP(writer, g_string_free(sql, FALSE));
 }
 
 static const char *companion(const BqWriter *writer, const char *role)
 {
-    return bq_keep(writer, bq_companion(writer->target.table, role));
-}
-
-static const char *qualified(const BqWriter *writer, const char *role)
-{
-    return bq_keep(writer, bq_table_sql(writer->bq, companion(writer, role)));
+    return KEEP(writer, companion_name(writer->target->table, role));
 }
 
 /* The copy also widens a pinned column that has to become text, which loses nothing. */
 static const char *copied_columns(const BqWriter *writer, json_t *types, gboolean *widens)
 {
-    g_autoptr(json_t) expected = bq_expected_types(writer->record);
+    g_autoptr(json_t) expected = bq_expected_types(writer->record.types);
     GString *list = g_string_new(NULL);
     const char *name;
     json_t *live;
     json_object_foreach(writer->live, name, live) {
         const char *type = json_string_value(live), *wanted = json_text(expected, name);
-        const char *column = bq_keep(writer, bq_quote(name)), *value = TEXT(writer, "t.%s", column);
+        const char *column = KEEP(writer, bq_quote(name)), *value = TEXT(writer, "t.%s", column);
         gboolean widened = wanted && !g_str_equal(type, wanted) && bq_layout_pins(writer, name) &&
                            (g_str_equal(wanted, "STRING") ||
                             (g_str_equal(type, "INT64") && g_str_equal(wanted, "BIGNUMERIC")));
@@ -94,13 +88,13 @@ static const char *copied_columns(const BqWriter *writer, json_t *types, gboolea
         json_object_set_new(types, name, json_string(widened ? wanted : type));
         *widens |= widened;
     }
-    return bq_keep(writer, g_string_free(list, FALSE));
+    return KEEP(writer, g_string_free(list, FALSE));
 }
 
 static gboolean check_row_policies(const BqWriter *writer, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    g_autoptr(json_t) listed = bq_table(writer->bq, writer->target.table, "/rowAccessPolicies", &failure);
+    g_autoptr(json_t) listed = bq_table(writer->bq, writer->target->table, "/rowAccessPolicies", &failure);
     /* An account that may not list them could not write a table that has any. */
     if (!listed)
         return error_is(failure, ERROR_DENIED) || fail_with(error, &failure);
@@ -108,7 +102,7 @@ static gboolean check_row_policies(const BqWriter *writer, GError **error)
            fail_as(
                error, ERROR_INVALID,
                "a new layout would lose the row access policies of %s.%s; drop them first, or keep the layout",
-               writer->target.schema, writer->target.table);
+               writer->target->schema, writer->target->table);
 }
 
 /* The table's description, with these types and the wanted layout. */
@@ -152,7 +146,7 @@ static json_t *describe_copy(const BqWriter *writer, const json_t *types, const 
 
 static gboolean copy_grants(const BqWriter *writer, GError **error)
 {
-    g_autofree char *from = bq_table_path(writer->bq, writer->target.table, ":getIamPolicy");
+    g_autofree char *from = bq_table_path(writer->bq, writer->target->table, ":getIamPolicy");
     g_autofree char *to = bq_table_path(writer->bq, companion(writer, "copy"), ":setIamPolicy");
     g_autoptr(json_t) nothing = json_object();
     g_autoptr(json_t) policy = bq_call(writer->bq, "POST", from, nothing, error);
@@ -163,14 +157,14 @@ static gboolean copy_grants(const BqWriter *writer, GError **error)
     g_autoptr(json_t) done = bq_call(writer->bq, "POST", to, request, error);
     return done ||
            fail_context(error, "to keep the grants on %s.%s under a new layout, the account needs Data Owner",
-                        writer->target.schema, writer->target.table);
+                        writer->target->schema, writer->target->table);
 }
 
 /* The copy has the table's grants and column policies before it has a row. */
 static gboolean rebuild(BqWriter *writer, const char *columns, const json_t *types, const json_t *layout,
                         GError **error)
 {
-    const char *copy = qualified(writer, "copy"), *former = qualified(writer, "former");
+    const char *copy = bq_companion_sql(writer, "copy"), *former = bq_companion_sql(writer, "former");
     g_autoptr(json_t) described = describe_copy(writer, types, layout);
     bq_add(writer, "DROP TABLE IF EXISTS %s", copy);
     bq_add(writer, "DROP TABLE IF EXISTS %s", former);
@@ -182,7 +176,7 @@ static gboolean rebuild(BqWriter *writer, const char *columns, const json_t *typ
         return FALSE;
     bq_add(writer, "INSERT INTO %s SELECT %s FROM %s t", copy, columns, bq_stored(writer));
     bq_add(writer, "ALTER TABLE %s RENAME TO %s", writer->table, companion(writer, "former"));
-    bq_add(writer, "ALTER TABLE %s RENAME TO %s", copy, bq_keep(writer, bq_quote(writer->target.table)));
+    bq_add(writer, "ALTER TABLE %s RENAME TO %s", copy, KEEP(writer, bq_quote(writer->target->table)));
     bq_add(writer, "DROP TABLE %s", former);
     return bq_alter(writer, error);
 }
@@ -192,44 +186,29 @@ gboolean bq_fit_layout(BqWriter *writer, GError **error)
     g_autoptr(json_t) types = json_object();
     gboolean widens = FALSE;
     /* A flow that asks for no layout leaves the table's own. */
-    if (strv_length(writer->target.layout_columns) == 0)
+    if (strv_length(writer->target->layout_columns) == 0)
         return TRUE;
     const char *columns = copied_columns(writer, types, &widens);
     g_autoptr(json_t) wanted = wanted_layout(writer, types);
     g_autoptr(json_t) live = live_layout(writer);
     /* Only a read rebuilds, so that lanes with different versions of the flow do not take turns at it. */
-    return (!widens && (writer->target.lane == LANE_EVENTS || json_equal(wanted, live))) ||
+    return (!widens && (writer->target->lane == LANE_EVENTS || json_equal(wanted, live))) ||
            rebuild(writer, columns, types, wanted, error);
 }
 
 /* A demand that someone else set is left alone. */
 gboolean bq_fit_filter(BqWriter *writer, GError **error)
 {
-    gboolean wanted = writer->target.requires_filter && json_object_get(writer->resource, "timePartitioning");
+    gboolean wanted =
+        writer->target->requires_filter && json_object_get(writer->resource, "timePartitioning");
     if (wanted == json_flag(writer->resource, "requirePartitionFilter") ||
-        (!wanted && (writer->target.lane == LANE_EVENTS || !json_flag(writer->record, "set_filter"))))
+        (!wanted && (writer->target->lane == LANE_EVENTS || !writer->record.set_filter)))
         return TRUE;
     bq_add(writer, "ALTER TABLE %s SET OPTIONS (require_partition_filter = %s)", writer->table,
            wanted ? "TRUE" : "FALSE");
-    if (wanted)
-        json_object_set_new(writer->changes, "set_filter", json_true());
+    writer->record.set_filter |= wanted;
     if (!bq_alter(writer, error))
         return FALSE;
-    json_object_set_new(writer->changes, "set_filter", json_boolean(wanted));
+    writer->record.set_filter = wanted;
     return TRUE;
-}
-
-gboolean bq_recover_layout(BqWriter *writer, GError **error)
-{
-    /* Both exist only between the two renames. */
-    const char *roles[] = {"former", "copy"};
-    for (guint i = 0; i < G_N_ELEMENTS(roles); i++) {
-        g_autoptr(json_t) found = bq_table(writer->bq, companion(writer, roles[i]), "", error);
-        if (!json_is_object(found))
-            return found != NULL;
-    }
-    const char *sql = TEXT(writer, "ALTER TABLE %s RENAME TO %s", qualified(writer, "former"),
-                           bq_keep(writer, bq_quote(writer->target.table)));
-    g_autoptr(json_t) done = bq_query(writer->bq, NULL, sql, NULL, error);
-    return done != NULL;
 }

@@ -7,7 +7,7 @@
 #include "core/slicer.h"
 #include "core/strv.h"
 
-enum { MOST_LINE_BYTES = 99 * 1000 * 1000, EXACT_FLOAT_DIGITS = 15, MOST_EXPONENT = 9999 };
+enum { MOST_LINE_BYTES = 99 * 1000 * 1000, EXACT_FLOAT_DIGITS = 15 };
 
 typedef struct {
     const char *bytes;
@@ -51,9 +51,9 @@ static gboolean put_bytes(GString *out, Value value)
 
 static gboolean put_bool(GString *out, Value value)
 {
-    gboolean yes = is_word(value, "t") || is_word(value, "true") || is_word(value, "1");
+    gboolean yes, fits = exact_bool(value.bytes, value.length, &yes);
     g_string_append(out, yes ? "true" : "false");
-    return yes || is_word(value, "f") || is_word(value, "false") || is_word(value, "0");
+    return fits;
 }
 
 static gboolean put_string(GString *out, Value value)
@@ -70,49 +70,11 @@ static gboolean put_string(GString *out, Value value)
     return g_utf8_validate_len(value.bytes, value.length, NULL);
 }
 
-/* The digits that a decimal number needs before and after its point. Either can be negative. */
-typedef struct {
-    gint64 whole, fraction;
-} Digits;
-
-static gboolean read_exponent(const char *at, const char *end, gint64 *exponent)
-{
-    gboolean negative = at < end && *at == '-';
-    at += at < end && (*at == '-' || *at == '+');
-    const char *start = at;
-    for (; at < end && g_ascii_isdigit(*at) && *exponent <= MOST_EXPONENT; at++)
-        *exponent = *exponent * 10 + (*at - '0');
-    *exponent *= negative ? -1 : 1;
-    return at == end && at > start;
-}
-
-static gboolean measure(Value value, Digits *digits)
-{
-    const char *at = value.bytes, *end = at + value.length;
-    gint64 count = 0, point = -1, first = -1, last = -1, exponent = 0;
-    for (at += at < end && (*at == '-' || *at == '+'); at < end; at++) {
-        if (*at == '.' && point < 0) {
-            point = count;
-            continue;
-        }
-        if (!g_ascii_isdigit(*at))
-            break;
-        first = first < 0 && *at != '0' ? count : first;
-        last = *at != '0' ? count : last;
-        count++;
-    }
-    if (count == 0 || (at < end && (g_ascii_tolower(*at) != 'e' || !read_exponent(at + 1, end, &exponent))))
-        return FALSE;
-    point = (point < 0 ? count : point) + exponent;
-    *digits = first < 0 ? (Digits){0, 0} : (Digits){point - first, last + 1 - point};
-    return TRUE;
-}
-
 static gboolean put_decimal(GString *out, Value value, Digits most)
 {
     Digits digits;
-    return measure(value, &digits) && digits.whole <= most.whole && digits.fraction <= most.fraction &&
-           put_verbatim(out, value);
+    return exact_digits(value.bytes, value.length, &digits) && digits.whole <= most.whole &&
+           digits.fraction <= most.fraction && put_verbatim(out, value);
 }
 
 static gboolean put_numeric(GString *out, Value value)
@@ -127,9 +89,8 @@ static gboolean put_bignumeric(GString *out, Value value)
 
 static gboolean put_integer(GString *out, Value value)
 {
-    gsize start = out->len;
-    return put_verbatim(out, value) && strlen(out->str + start) == value.length &&
-           g_ascii_string_to_signed(out->str + start, 10, G_MININT64, G_MAXINT64, NULL, NULL);
+    gint64 number;
+    return exact_integer(value.bytes, value.length, &number) && put_verbatim(out, value);
 }
 
 static gboolean put_float(GString *out, Value value)
@@ -138,7 +99,7 @@ static gboolean put_float(GString *out, Value value)
     if (is_word(value, "NaN") || is_word(value, "Infinity") || is_word(value, "-Infinity"))
         return put_verbatim(out, value);
     gboolean was_float = value.type == TYPE_FLOAT32 || value.type == TYPE_FLOAT64;
-    return measure(value, &digits) && digits.whole <= DBL_MAX_10_EXP + 1 &&
+    return exact_digits(value.bytes, value.length, &digits) && digits.whole <= DBL_MAX_10_EXP + 1 &&
            (was_float ||
             (digits.whole + digits.fraction <= EXACT_FLOAT_DIGITS && digits.whole > DBL_MIN_10_EXP)) &&
            put_verbatim(out, value);
@@ -239,9 +200,9 @@ static Put put_for(const char *type)
 LineWriter *bq_lines_new(const BqWriter *writer, const Batch *batch)
 {
     LineWriter *lines = g_new(LineWriter, 1);
-    *lines = (LineWriter){writer, batch, g_new(Put, writer->slots->len)};
-    FOR_EACH(const Slot, slot, writer->slots)
-        lines->puts[slot_index] = put_for(slot->type);
+    *lines = (LineWriter){writer, batch, g_new(Put, writer->sql.columns->len)};
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
+        lines->puts[column_index] = put_for(column->type);
     return lines;
 }
 
@@ -269,9 +230,9 @@ static void put_version(const LineWriter *lines, guint row, GString *out)
     if (!batch_row_is_partial(lines->batch, row))
         return;
     g_string_append(out, "\"absent\":\"");
-    FOR_EACH(const Slot, slot, lines->writer->slots)
-        if (batch_row(lines->batch, row)[slot_index].length == CELL_ABSENT)
-            put_number(out, ",", slot->number);
+    FOR_EACH(const SqlColumn, column, lines->writer->sql.columns)
+        if (batch_row(lines->batch, row)[column_index].length == CELL_ABSENT)
+            put_number(out, ",", column->number);
     g_string_append(out, ",\",");
 }
 
@@ -280,20 +241,21 @@ char *bq_line(const LineWriter *lines, guint row, gboolean key_only, GString *ou
     const Batch *batch = lines->batch;
     gsize start = out->len;
     g_string_append_c(out, '{');
-    FOR_EACH(const Slot, slot, lines->writer->slots) {
-        Cell cell = batch_row(batch, row)[slot_index];
-        if (cell.length < 0 || (key_only && !strv_has(lines->writer->mode->key, slot->field)))
+    FOR_EACH(const SqlColumn, column, lines->writer->sql.columns) {
+        Cell cell = batch_row(batch, row)[column_index];
+        if (cell.length < 0 || (key_only && !strv_has(lines->writer->plan->key, column->field)))
             continue;
-        g_string_append(put_number(out, "\"c", slot->number), "\":\"");
-        Value value = {batch_value(batch, cell), cell.length, schema_column(batch->schema, slot_index)->type};
-        if (!lines->puts[slot_index](out, value)) {
+        g_string_append(put_number(out, "\"c", column->number), "\":\"");
+        Value value = {batch_value(batch, cell), cell.length,
+                       schema_column(batch->schema, column_index)->type};
+        if (!lines->puts[column_index](out, value)) {
             g_string_truncate(out, start);
-            return g_strdup_printf("BigQuery's %s cannot hold its value of %s exactly", slot->type,
-                                   slot->field);
+            return g_strdup_printf("BigQuery's %s cannot hold its value of %s exactly", column->type,
+                                   column->field);
         }
         g_string_append(out, "\",");
     }
-    if (lines->writer->mode->versioned)
+    if (plan_has_versions(lines->writer->plan))
         put_version(lines, row, out);
     if (out->len - start <= MOST_LINE_BYTES)
         return NULL;

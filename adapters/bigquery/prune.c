@@ -25,21 +25,22 @@ static const char *ranges(const BqWriter *writer, const char *column, const json
 const char *bq_prune(const BqWriter *writer, const char *rows)
 {
     const json_t *partitioning = json_object_get(writer->resource, "timePartitioning");
-    const char *field = json_text(partitioning, "field"), *span = json_text(partitioning, "type");
-    if (!field || !span || g_strcmp0(json_text(writer->live, field), "TIMESTAMP") != 0 ||
-        writer->load->whole || !mode_is_keyed(writer->mode) ||
-        g_strcmp0(g_getenv("CDC_BQ_MERGE_PARTITION_PRUNE"), "off") == 0)
+    const char *field = json_text(partitioning, "field"), *unit = json_text(partitioning, "type");
+    if (!field || !unit || g_strcmp0(json_text(writer->live, field), "TIMESTAMP") != 0 ||
+        writer->plan->expect != EXPECT_CHANGES || writer->plan->apply != APPLY_MERGE ||
+        writer->target->scans_every_partition)
         return bq_everywhere(writer);
-    const char *column = TEXT(writer, "t.%s", bq_keep(writer, bq_quote(field)));
+    const char *column = TEXT(writer, "t.%s", KEEP(writer, bq_quote(field)));
     const char *probe =
         TEXT(writer,
              "SELECT UNIX_MICROS(MIN(%s)), UNIX_MICROS(MAX(%s)) FROM %s t"
-             " WHERE EXISTS (SELECT 1 FROM (%s) s WHERE %s) GROUP BY TIMESTAMP_TRUNC(%s, %s) LIMIT %d",
-             column, column, bq_stored(writer), rows, bq_same_key(writer), column, span, MOST_PARTITIONS + 1);
+             " WHERE EXISTS (SELECT 1 FROM %s s WHERE %s) GROUP BY TIMESTAMP_TRUNC(%s, %s) LIMIT %d",
+             column, column, bq_stored(writer), rows, sql_same_key(&writer->sql), column, unit,
+             MOST_PARTITIONS + 1);
     g_autoptr(GError) failure = NULL;
     g_autoptr(json_t) partitions = bq_query(writer->bq, NULL, probe, writer->values, &failure);
     if (!partitions)
-        g_message("%s: the merge reads every partition, as the probe failed: %s", writer->target.table,
+        g_message("%s: the merge reads every partition, as the probe failed: %s", writer->target->table,
                   failure->message);
     return partitions && json_array_size(partitions) <= MOST_PARTITIONS ? ranges(writer, column, partitions)
                                                                         : bq_everywhere(writer);

@@ -20,8 +20,8 @@ gboolean bq_send_lines(BqWriter *writer, json_t *loads, GString *lines, guint co
         json_object_set_new(writer->values, "lines", json_stringn(lines->str, lines->len));
         return TRUE;
     }
-    const char *content = bq_keep(writer, digest_hex(lines->str, 32));
-    const char *name = TEXT(writer, "%s_%s", bq_keep(writer, bq_companion(writer->table, "load")), content);
+    const char *content = KEEP(writer, digest_hex(lines->str, 32));
+    const char *name = TEXT(writer, "%s_%s", KEEP(writer, companion_name(writer->table, "load")), content);
     g_autofree char *job = bq_load_start(writer->bq, name, lines, error);
     if (job)
         json_array_append_new(loads,
@@ -37,7 +37,7 @@ const char *bq_sent_lines(BqWriter *writer, const json_t *loads, GError **error)
         if (!bq_load_end(writer->bq, json_text(load, "job"), error))
             return NULL;
         g_string_append_printf(all, "%sSELECT line FROM %s", load_index ? " UNION ALL " : "",
-                               bq_keep(writer, bq_table_sql(writer->bq, json_text(load, "table"))));
+                               KEEP(writer, bq_table_sql(writer->bq, json_text(load, "table"))));
         count += json_int(load, "lines");
     }
     if (all->len)

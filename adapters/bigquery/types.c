@@ -1,11 +1,9 @@
 /* Which BigQuery type holds which values. */
-#include <string.h>
-
 #include "adapters/bigquery/writer.h"
 
 enum { BIGNUMERIC_DIGITS = 38 }; /* on each side of the point */
 
-const char *bq_type_for(Type type)
+static const char *type_for(Type type)
 {
     /* BigQuery's JSON would round long numbers and cannot be compared, so JSON stays text. */
     static const char *const NAMES[TYPE_OTHER + 1] = {
@@ -17,14 +15,9 @@ const char *bq_type_for(Type type)
     return NAMES[type] ? NAMES[type] : "STRING";
 }
 
-static gboolean outgrows_bignumeric(const Column *column)
+gboolean bq_is_opaque(const char *type)
 {
-    const char *limits =
-        column->type == TYPE_DECIMAL && column->pg_type ? strchr(column->pg_type, '(') : NULL;
-    char *end = NULL;
-    gint64 precision = limits ? g_ascii_strtoll(limits + 1, &end, 10) : 0;
-    gint64 scale = end && *end == ',' ? g_ascii_strtoll(end + 1, NULL, 10) : 0;
-    return scale > BIGNUMERIC_DIGITS || precision - scale > BIGNUMERIC_DIGITS;
+    return g_strv_contains((const char *[]){"JSON", "STRUCT", "ARRAY", "GEOGRAPHY", NULL}, type);
 }
 
 static gboolean is_float(Type type)
@@ -34,7 +27,8 @@ static gboolean is_float(Type type)
 
 Type bq_widen(const char *held, const Column *column)
 {
-    Type wanted = outgrows_bignumeric(column) ? TYPE_TEXT : column->type, before;
+    gboolean outgrows = MAX(column->scale, column->precision - column->scale) > BIGNUMERIC_DIGITS;
+    Type wanted = outgrows ? TYPE_TEXT : column->type, before;
     if (!held || !type_from_name(held, &before))
         return wanted;
     Type both = type_widen(before, wanted);
@@ -57,14 +51,14 @@ json_t *bq_live_types(const json_t *resource)
     return types;
 }
 
-json_t *bq_expected_types(const json_t *record)
+json_t *bq_expected_types(const json_t *types)
 {
-    json_t *types = json_object(), *held;
+    json_t *expected = json_object(), *held;
     const char *name;
-    json_object_foreach(json_object_get(record, "types"), name, held) {
+    json_object_foreach((json_t *)types, name, held) {
         Type type;
         if (json_is_string(held) && type_from_name(json_string_value(held), &type))
-            json_object_set_new(types, name, json_string(bq_type_for(type)));
+            json_object_set_new(expected, name, json_string(type_for(type)));
     }
-    return types;
+    return expected;
 }

@@ -4,8 +4,6 @@
 #include "adapters/bigquery/writer.h"
 #include "adapters/rejects.h"
 
-#include "core/schema/rounds.h"
-
 enum {
     MOST_HELD = 128,          /* a query may name 1,000 tables */
     LONGEST_HOLD = 600,       /* seconds */
@@ -16,12 +14,11 @@ enum {
 
 typedef struct {
     Batch *batch;
-    const json_t *checkpoint;
+    const Advance *advance;
     gint64 written;
     GPtrArray *reasons; /* for each row, why it is rejected, or NULL */
     GPtrArray *rounds;
     guint rounds_done;
-
 } Writing;
 
 static guint find_rejects(const BqWriter *writer, Writing *writing, const LineWriter *encoder)
@@ -30,7 +27,7 @@ static guint find_rejects(const BqWriter *writer, Writing *writing, const LineWr
     guint count = 0;
     g_ptr_array_set_size(writing->reasons, 0);
     for (guint row = 0; row < writing->batch->rows; row++) {
-        char *reason = reject_reason(writing->batch, row, writer->mode);
+        char *reason = reject_reason(writing->batch, row, writer->plan->key);
         reason = reason ? reason : bq_line(encoder, row, FALSE, g_string_truncate(scratch, 0));
         g_ptr_array_add(writing->reasons, reason);
         count += reason != NULL;
@@ -59,8 +56,8 @@ static gboolean keep_rejects(BqWriter *writer, Writing *writing, GError **error)
         bq_send_lines(writer, loads, lines, count, error) ? bq_sent_lines(writer, loads, error) : NULL;
     if (!relation)
         return FALSE;
-    const char *rejects = bq_keep(writer, bq_table_sql(writer->bq, REJECTS_TABLE));
-    json_object_set_new(writer->values, "name", json_string(writer->target.table));
+    const char *rejects = KEEP(writer, bq_table_sql(writer->bq, REJECTS_TABLE));
+    json_object_set_new(writer->values, "name", json_string(writer->target->table));
     bq_add(writer,
            "CREATE TABLE IF NOT EXISTS %s (table_name STRING, digest STRING, record STRING, reason STRING,"
            " first_seen_at TIMESTAMP, last_seen_at TIMESTAMP);\n"
@@ -79,28 +76,19 @@ static gboolean keep_rejects(BqWriter *writer, Writing *writing, GError **error)
     return done != NULL;
 }
 
-static GPtrArray *make_rounds(const BqWriter *writer, Batch *batch, gboolean has_rejects)
-{
-    /* An older row may be left out only for a newer one that lands. */
-    if (mode_orders_rows(writer->mode) && !writer->load->staged)
-        return batch_rounds(batch, writer->mode->key, mode_is_keyed(writer->mode) && !has_rejects);
-    return batch_one_round(batch);
-}
-
 typedef struct {
     GString *text;
     guint lines, rows;
     guint rounds;
     guint rounds_left; /* the last of those, for which the script had no room */
     gboolean settles_doubts;
-    gint64 earliest;
 } Encoded;
 
 static void encode_round(const BqWriter *writer, const Writing *writing, const LineWriter *encoder,
                          guint round, Encoded *out)
 {
     const GArray *rows = writing->rounds->pdata[writing->rounds_done + round];
-    gint64 first = writer->held.lines + (writer->load->staged ? json_int(writer->record, "staged_lines") : 0);
+    gint64 first = writer->held.lines + (plan_stages(writer->plan) ? writer->record.staged_lines : 0);
     for (guint i = 0; i < rows->len; i++) {
         guint row = g_array_index(rows, guint, i);
         gboolean rejected = writing->reasons->pdata[row] != NULL;
@@ -112,17 +100,16 @@ static void encode_round(const BqWriter *writer, const Writing *writing, const L
     }
 }
 
-static void add_to_stage(const BqWriter *writer, const char *lines, const Encoded *encoded)
+static void add_to_stage(BqWriter *writer, const char *lines, const Encoded *encoded)
 {
     bq_add(writer, "INSERT INTO %s (line) SELECT l.line FROM %s l", writer->stage, lines);
-    json_int_t rows = json_int(writer->record, "staged_rows") + writer->held.rows + encoded->rows;
-    json_int_t count = json_int(writer->record, "staged_lines") + writer->held.lines + encoded->lines;
-    json_object_update_new(writer->changes, json_pack("{sI sI}", "staged_rows", rows, "staged_lines", count));
+    writer->record.base.staged_rows += writer->held.rows + encoded->rows;
+    writer->record.staged_lines += writer->held.lines + encoded->lines;
 }
 
 /* Returns how many rounds it added: the first, and as many more as the script has room for. Each names every
  * column several times, so of a wide table's eight rounds perhaps three fit. */
-static guint add_rounds(const BqWriter *writer, const char *typed, const Encoded *encoded, gsize reserved)
+static guint add_rounds(BqWriter *writer, const char *typed, const Encoded *encoded, gsize reserved)
 {
     /* A round may move a row to another partition, so the probe holds only for the first. */
     const char *within = bq_prune(writer, typed);
@@ -131,8 +118,9 @@ static guint add_rounds(const BqWriter *writer, const char *typed, const Encoded
         /* A transaction cannot replace a temporary table, so the last round's goes first. */
         if (round > 0)
             bq_add(writer, "DROP TABLE _weir_judged");
-        bq_apply(writer, TEXT(writer, "(SELECT * FROM (%s) WHERE _weir_round = %u)", typed, round),
-                 round ? bq_everywhere(writer) : within, encoded->settles_doubts);
+        SqlRows rows = {bq_round(writer, typed, round), round ? bq_everywhere(writer) : within,
+                        .settles_doubts = encoded->settles_doubts};
+        sql_apply(&writer->sql, rows, NULL);
         if (round > 0 && writer->script->len + reserved > LONGEST_SCRIPT) {
             g_string_truncate(writer->script, before);
             return round;
@@ -141,7 +129,7 @@ static guint add_rounds(const BqWriter *writer, const char *typed, const Encoded
     return encoded->rounds;
 }
 
-static void add_to_table(const BqWriter *writer, const char *lines, Encoded *encoded)
+static void add_to_table(BqWriter *writer, const char *lines, Encoded *encoded)
 {
     const char *typed = bq_typed_rows(writer, lines);
     /* TRUNCATE keeps a table's identity, and these rows would hide that it was empty. */
@@ -150,25 +138,18 @@ static void add_to_table(const BqWriter *writer, const char *lines, Encoded *enc
     /* Fetching a rejected record again would only be rejected again. */
     const char *settling = NULL;
     if (encoded->settles_doubts)
-        settling = TEXT(
-            writer,
-            "UPDATE %s SET doubted = FALSE WHERE row_key IN (SELECT %s FROM (%s) s WHERE _weir_round < 0)",
-            writer->versions, bq_fingerprint(writer, writer->key, "s"), typed);
+        settling =
+            TEXT(writer,
+                 "UPDATE %s SET doubted = FALSE WHERE row_key IN (SELECT %s FROM %s s WHERE _weir_round < 0)",
+                 writer->versions, sql_key_text(&writer->sql, "s"), typed);
     encoded->rounds_left =
         encoded->rounds - add_rounds(writer, typed, encoded, settling ? strlen(settling) : 0);
     if (settling)
         bq_add(writer, "%s", settling);
 }
 
-static void note_first_load(const BqWriter *writer, gint64 earliest)
-{
-    if (writer->target.lane == LANE_READS && writer->base.stored.empty && earliest != G_MAXINT64 &&
-        mode_is_keyed(writer->mode) && !writer->load->compares && !json_int(writer->record, "filled_from"))
-        json_object_set_new(writer->changes, "filled_from", json_integer(earliest));
-}
-
 /* Commits what is held together with `encoded`, which may have no lines. */
-static gboolean commit_lines(BqWriter *writer, Encoded *encoded, const json_t *checkpoint, gint64 *written,
+static gboolean commit_lines(BqWriter *writer, Encoded *encoded, Advance advance, gint64 *written,
                              GError **error)
 {
     Held *held = &writer->held;
@@ -179,80 +160,111 @@ static gboolean commit_lines(BqWriter *writer, Encoded *encoded, const json_t *c
         const char *lines = bq_sent_lines(writer, loads, error);
         if (!lines)
             return FALSE;
-        if (writer->load->staged)
+        if (plan_stages(writer->plan))
             add_to_stage(writer, lines, encoded);
         else
             add_to_table(writer, lines, encoded);
     }
     /* The batch's checkpoint goes with its last round. */
     if (encoded->rounds_left)
-        checkpoint = NULL;
-    note_first_load(writer, held->lines ? MIN(held->earliest, encoded->earliest) : encoded->earliest);
-    json_object_update_new(writer->changes, record_progress(&writer->target, writer->load,
-                                                            checkpoint ? checkpoint : held->checkpoint));
+        advance.checkpoint = NULL;
+    if (held->lines)
+        record_advance(&writer->record.base, &held->advance);
+    record_advance(&writer->record.base, &advance);
     if (!bq_commit(writer, written, error))
         return FALSE;
-    writer->has_rows |=
-        held->rows + encoded->rows > 0 && !writer->load->staged && !writer->mode->versioned &&
-        writer->target.lane == LANE_READS &&
-        !json_object_get(json_object_get(writer->resource, "timePartitioning"), "expirationMs");
+    const WritePlan *plan = writer->plan;
+    gboolean can_go = plan_has_versions(plan) ||
+                      json_object_get(json_object_get(writer->resource, "timePartitioning"), "expirationMs");
+    if (held->rows + encoded->rows > 0 && plan->reading != READING_NONE && !plan_stages(plan) && !can_go)
+        writer->has_rows = TRUE;
     bq_drop_loads(writer, loads);
     json_array_clear(held->loads);
-    json_decref(held->checkpoint);
-    *held = (Held){held->loads, .most = MIN(2 * held->most + 1, MOST_HELD)};
+    g_hash_table_remove_all(held->keys);
+    advance_clear(&held->advance);
+    *held = (Held){held->loads, held->keys, .most = MIN(2 * held->most + 1, MOST_HELD)};
     return TRUE;
 }
 
-/* Whether the batch may share a statement with others, in which only the newest row of a key counts. */
-static gboolean can_join(const BqWriter *writer, const Batch *batch)
+/* Held batches are applied as one, in which only the newest row of a key counts. That would lose a version of
+ * a history, or the first row under `ignore`. Gives the batch's keys where that is so. */
+static GPtrArray *keys_that_must_not_repeat(const BqWriter *writer, const Batch *batch)
 {
-    gboolean joins = writer->target.lane == LANE_READS && !batch->settles_doubts;
-    for (guint row = 0; joins && writer->mode->versioned && row < batch->rows; row++)
-        joins = !batch_row_is_partial(batch, row);
-    return joins;
+    const WritePlan *plan = writer->plan;
+    GPtrArray *keys = texts_new();
+    gboolean newest_is_enough = plan->apply == APPLY_MERGE && plan->on_match != MATCH_KEEP;
+    if (!plan->repeats_by || plan_stages(plan) || newest_is_enough)
+        return keys;
+    for (guint row = 0; row < batch->rows; row++) {
+        GString *key = g_string_new(NULL);
+        FOR_EACH_STRING(field, plan->key) {
+            Cell cell = batch_row(batch, row)[schema_index(batch->schema, field)];
+            g_string_append_len(g_string_append_c(key, ' '), batch_value(batch, cell), MAX(cell.length, 0));
+        }
+        texts_keep_string(keys, key);
+    }
+    return keys;
+}
+
+/* Whether the batch may share a statement with others. */
+static gboolean can_share(const BqWriter *writer, const Batch *batch)
+{
+    gboolean can = writer->plan->reading != READING_NONE && !batch->settles_doubts;
+    for (guint row = 0; can && plan_has_versions(writer->plan) && row < batch->rows; row++)
+        can = !batch_row_is_partial(batch, row);
+    return can;
+}
+
+static gboolean can_join_held(const BqWriter *writer, const Batch *batch)
+{
+    g_autoptr(GPtrArray) keys = keys_that_must_not_repeat(writer, batch);
+    FOR_EACH(const char, key, keys)
+        if (g_hash_table_contains(writer->held.keys, key))
+            return FALSE;
+    return batch->schema == writer->schema && can_share(writer, batch);
 }
 
 /* A small batch means a slow source or the flow's own `batch_size`, and is not kept waiting. */
 static gboolean can_hold(const BqWriter *writer, const Writing *writing, const Encoded *encoded)
 {
     const Held *held = &writer->held;
-    return can_join(writer, writing->batch) && writing->rounds->len == 1 && !bq_fits_inline(encoded->text) &&
-           json_array_size(held->loads) < held->most &&
-           (!held->lines || g_get_monotonic_time() - held->since < LONGEST_HOLD * G_TIME_SPAN_SECOND);
+    gboolean has_room = json_array_size(held->loads) < held->most;
+    gboolean has_time =
+        !held->lines || g_get_monotonic_time() - held->since < LONGEST_HOLD * G_TIME_SPAN_SECOND;
+    return has_room && has_time && can_share(writer, writing->batch) && writing->rounds->len == 1 &&
+           !bq_fits_inline(encoded->text);
 }
 
 /* The load runs while the next batch is read and sent. */
-static gboolean hold(BqWriter *writer, const Encoded *encoded, const json_t *checkpoint, GError **error)
+static gboolean hold(BqWriter *writer, const Writing *writing, const Encoded *encoded, GError **error)
 {
     Held *held = &writer->held;
     if (!bq_commit(writer, NULL, error) ||
         !bq_send_lines(writer, held->loads, encoded->text, encoded->lines, error))
         return FALSE;
     held->since = held->lines ? held->since : g_get_monotonic_time();
-    held->earliest = held->lines ? MIN(held->earliest, encoded->earliest) : encoded->earliest;
     held->lines += encoded->lines;
     held->rows += encoded->rows;
-    if (checkpoint) {
-        json_decref(held->checkpoint);
-        held->checkpoint = json_deep_copy(checkpoint);
-    }
+    advance_hold(&held->advance, writing->advance);
+    g_autoptr(GPtrArray) keys = keys_that_must_not_repeat(writer, writing->batch);
+    FOR_EACH(const char, key, keys)
+        g_hash_table_add(held->keys, g_strdup(key));
     return TRUE;
 }
 
 static gboolean write_rounds(BqWriter *writer, Writing *writing, const LineWriter *encoder, GError **error)
 {
-    const Batch *batch = writing->batch;
     g_autoptr(GString) text = g_string_new(NULL);
     guint rounds = MIN(ROUNDS_PER_COMMIT, writing->rounds->len - writing->rounds_done);
-    Encoded encoded = {text, .rounds = MAX(rounds, 1), .settles_doubts = batch->settles_doubts,
-                       .earliest = batch->versions ? batch_earliest(batch) : G_MAXINT64};
+    Encoded encoded = {text, .rounds = MAX(rounds, 1), .settles_doubts = writing->batch->settles_doubts};
     for (guint round = 0; round < rounds; round++)
         encode_round(writer, writing, encoder, round, &encoded);
-    const json_t *checkpoint =
-        writing->rounds_done + rounds == writing->rounds->len ? writing->checkpoint : NULL;
+    Advance advance = *writing->advance;
+    if (writing->rounds_done + rounds < writing->rounds->len)
+        advance.checkpoint = NULL;
     if (can_hold(writer, writing, &encoded)
-            ? !hold(writer, &encoded, checkpoint, error)
-            : !commit_lines(writer, &encoded, checkpoint, &writing->written, error))
+            ? !hold(writer, writing, &encoded, error)
+            : !commit_lines(writer, &encoded, advance, &writing->written, error))
         return FALSE;
     writing->rounds_done += rounds - encoded.rounds_left;
     return TRUE;
@@ -268,32 +280,32 @@ static gboolean write_step(BqWriter *writer, gpointer context, GError **error)
     if (has_rejects && !keep_rejects(writer, writing, error))
         return FALSE;
     if (has_rejects && writer->repair_failed)
-        json_object_set_new(writer->changes, "misfits", json_true());
+        writer->record.misfits = TRUE;
     if (!writing->rounds)
-        writing->rounds = make_rounds(writer, writing->batch, has_rejects);
+        writing->rounds = plan_rounds(writer->plan, writing->batch, !has_rejects);
     return write_rounds(writer, writing, encoder, error);
 }
 
 static gboolean flush_step(BqWriter *writer, gpointer written, GError **error)
 {
     return bq_fit(writer, error) &&
-           commit_lines(writer, &(Encoded){.rounds = 1, .earliest = G_MAXINT64}, NULL, written, error);
+           commit_lines(writer, &(Encoded){.rounds = 1}, writer->held.advance, written, error);
 }
 
-gboolean bq_flush(Writer *base, Tally *tally, GError **error)
+gboolean bq_flush(gpointer driver, Tally *tally, GError **error)
 {
-    BqWriter *writer = (BqWriter *)base;
+    BqWriter *writer = driver;
     return writer->held.lines == 0 || bq_attempt(writer, flush_step, &tally->written, error);
 }
 
-gboolean bq_write(BqWriter *writer, Batch *batch, const json_t *checkpoint, Tally *tally, GError **error)
+gboolean bq_write(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error)
 {
-    if ((batch->schema != writer->schema || !can_join(writer, batch)) &&
-        !bq_flush(&writer->base, tally, error))
+    BqWriter *writer = driver;
+    if (writer->held.lines && !can_join_held(writer, batch) && !bq_flush(writer, tally, error))
         return FALSE;
-    bq_set_schema(writer, batch->schema);
+    schema_replace(&writer->schema, batch->schema);
     g_autoptr(GPtrArray) reasons = g_ptr_array_new_with_free_func(g_free);
-    Writing writing = {batch, checkpoint, .reasons = reasons};
+    Writing writing = {batch, advance, .reasons = reasons};
     gboolean ok;
     do
         ok = bq_attempt(writer, write_step, &writing, error);

@@ -1,13 +1,12 @@
-/* The BigQuery adapter's writer, shared by the files of this folder.
+/* The BigQuery driver. Each file calls only those listed above it here.
  *
  * Rows travel as lines of JSON, and a transaction applies them together with the table's record. The record
  * has a revision, which each transaction checks and raises: whatever a step learned about the table still
- * holds when it commits, or the step is tried again. In statements, waiting rows are `s` and stored ones `t`.
- */
+ * holds when it commits, or the step is tried again. */
 #pragma once
 
 #include "adapters/bigquery/client.h"
-#include "adapters/ledger.h"
+#include "adapters/sql/apply.h"
 
 enum { LONGEST_NAME = 240 }; /* leaves room for a backup's prefix within BigQuery's 300 */
 
@@ -17,127 +16,110 @@ enum { LONGEST_NAME = 240 }; /* leaves room for a backup's prefix within BigQuer
  * BigQuery lists for a transaction. */
 #define REQUIRE(condition, message) "SELECT IF(" condition ", TRUE, ERROR('" message "'))"
 
-/* One column of the batches being written. */
 typedef struct {
-    const char *field;
-    const char *name; /* quoted */
-    const char *type; /* as the table has it now */
-    int number;       /* its key in a line, which never changes */
-} Slot;
+    Record base;
+    json_t *types;  /* {column: the name of the Type that it must hold} */
+    char *altering; /* the job that may be changing the table's definition */
+    char *view;     /* a digest of the view as it was last made */
+    gint64 staged_lines;
+    gint64 load_revision; /* the record's, when the read began */
+    gboolean misfits;     /* rows were rejected while a column had the wrong type */
+    gboolean set_filter;  /* it was Weir that demanded a partition filter */
+} BqRecord;
 
 /* Batches of a read that are being loaded, and wait to be committed together. */
 typedef struct {
-    json_t *loads; /* {"table", "job", "lines"} for each */
-    json_t *checkpoint;
+    json_t *loads;    /* {"table", "job", "lines"} for each */
+    GHashTable *keys; /* of their rows, where each of a key's rows counts */
+    Advance advance;
     gint64 lines, rows;
-    gint64 earliest; /* of their versions */
-    gint64 since;    /* by the monotonic clock */
-    guint most;      /* doubles with each commit, so that every attempt gets further */
+    gint64 since; /* by the monotonic clock */
+    guint most;   /* doubles with each commit, so that every attempt gets further */
 } Held;
 
 typedef struct {
-    Writer base;
+    SqlTable sql;
     BigQuery *bq;
-    Target target;
-    const Mode *mode;
-    const Load *load;
+    const Target *target;
+    const WritePlan *plan;
     char *table, *ledger, *stage, *versions; /* qualified and quoted */
-    json_t *checkpoint;
-    Schema *fields, *schema;
-    gint64 fields_shape;
+    Schema *schema;
     gboolean repair_failed;
     gboolean has_rows; /* this read has put rows into the table, and nothing of Weir's can remove them */
     Held held;
 
     /* As of the current step. */
     gint64 revision;
-    json_t *record;
+    BqRecord record;  /* its changes go with the next commit */
     json_t *resource; /* the table as the API describes it, or JSON null */
     json_t *live;     /* {column: type} */
-    GPtrArray *slots, *key;
-    GPtrArray *texts; /* owns what bq_keep() is given */
     GString *script;  /* the statements of the next commit */
     json_t *values;   /* their parameters */
-    json_t *changes;  /* to the record, in the same commit */
 } BqWriter;
 
-static inline gboolean bq_marks_deletes(const BqWriter *writer)
-{
-    return json_object_get(writer->live, COLUMN_DELETED_AT) != NULL;
-}
+/* Every text lasts until the step ends. */
+#define TEXT(writer, ...) SQL(&(writer)->sql, __VA_ARGS__)
+#define KEEP(writer, text) texts_keep((writer)->sql.texts, text)
 
-/* clauses.c: pieces of SQL. Every text lasts until the step ends. */
-const char *bq_keep(const BqWriter *writer, char *text);
-#define TEXT(writer, ...) bq_keep(writer, g_strdup_printf(__VA_ARGS__))
-/* `pattern` for each slot, with its name in place of #. */
-const char *bq_each(const BqWriter *writer, const GPtrArray *slots, const char *pattern, const char *between);
-const Slot *bq_slot(const BqWriter *writer, const char *field);
-const char *bq_as_text(const BqWriter *writer, const char *value, const char *type);
-/* One text for the slots' values in the row called `row`: a JSON array of strings. */
-const char *bq_fingerprint(const BqWriter *writer, const GPtrArray *slots, const char *row);
+/* types.c */
+/* Whether the type's values can be neither compared nor cast from text. */
+gboolean bq_is_opaque(const char *type);
+/* The type that holds both the column's values and those of type `held`, which may be NULL. */
+Type bq_widen(const char *held, const Column *column);
+json_t *bq_live_types(const json_t *resource);
+/* {column: type}, from a record's `types`. */
+json_t *bq_expected_types(const json_t *types);
+
+/* clauses.c: pieces of SQL. */
+const char *bq_as_text(const SqlTable *table, const char *value, const char *type);
+/* A column in another type; NULL where a value does not cast. */
+const char *bq_safe_cast(const BqWriter *writer, const char *value, const char *from, const char *to);
+/* One text for the columns' values in the row called `row`: a JSON array of strings. */
+const char *bq_fingerprint(const SqlTable *table, const GPtrArray *columns, const char *row);
 /* A condition on `t` that every row meets, and that passes for the partition filter if the table demands one.
  */
 const char *bq_everywhere(const BqWriter *writer);
 /* The table's rows as a relation, with that filter. */
 const char *bq_stored(const BqWriter *writer);
-/* Whether the type's values can be neither compared nor cast from text. */
-gboolean bq_is_opaque(const char *type);
-/* A condition that two values of the type are the same. */
-const char *bq_same(const BqWriter *writer, const char *a, const char *b, const char *type);
-const char *bq_same_key(const BqWriter *writer);
-const char *bq_same_values(const BqWriter *writer);
-/* A query for the rows for which a window function over their key gives 1. `order` may be NULL. There a
- * column would hide a relation of the same name, so the rows have a name that no column can. */
-const char *bq_qualify(const BqWriter *writer, const char *rows, const char *function, const char *order);
-#define RANKED "_weir_ranked"
-/* A query for the newest row of each key of an append table, by version alone unless `by_cursor`. */
-const char *bq_newest_rows(const BqWriter *writer, gboolean by_cursor);
-/* A query that gives a relation of lines their columns and types. */
+/* A relation that gives a relation of lines their columns and types. */
 const char *bq_typed_rows(const BqWriter *writer, const char *lines);
+/* Those of the typed rows that are in this round, less those that a newer one repeats. */
+const char *bq_round(const BqWriter *writer, const char *typed, guint round);
 
 /* commit.c: the record, and transactions. */
 typedef gboolean (*Step)(BqWriter *writer, gpointer context, GError **error);
-/* A table of Weir's own that belongs to `table`. */
-char *bq_companion(const char *table, const char *role);
 /* The record, empty when there is none. *revision is then -1. */
 json_t *bq_read_record(BigQuery *bq, const char *table, gint64 *revision, GError **error);
+/* The description of a table of Weir's own that belongs to the writer's, as bq_table() gives it. */
+json_t *bq_find_companion(const BqWriter *writer, const char *role, GError **error);
+const char *bq_companion_sql(const BqWriter *writer, const char *role);
 const char *bq_identity(const BqWriter *writer);
 gboolean bq_check_held(const BqWriter *writer, GError **error);
 /* Runs `step` on a fresh view of the table, again for as long as it fails with ERROR_CONFLICT. */
 gboolean bq_attempt(BqWriter *writer, Step step, gpointer context, GError **error);
 void bq_add(const BqWriter *writer, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Counts the rows that the last statement changed as written. */
-void bq_count_written(const BqWriter *writer);
 /* The first row of a query that may use the step's parameters. */
 json_t *bq_ask(const BqWriter *writer, const char *sql, GError **error);
-/* Runs the script and stores the changes, all or nothing. `written` may be NULL. */
+/* Runs the script and stores the record, all or nothing. `written` may be NULL. */
+gboolean bq_store(BqWriter *writer, gint64 *written, GError **error);
+/* The same, unless there is nothing to run and no member of the record has changed. */
 gboolean bq_commit(BqWriter *writer, gint64 *written, GError **error);
 /* Runs the script's DDL, which no transaction can hold, while every other writer waits. */
 gboolean bq_alter(BqWriter *writer, GError **error);
 
-/* types.c */
-const char *bq_type_for(Type type);
-/* The type that holds both the column's values and those of type `held`, which may be NULL. */
-Type bq_widen(const char *held, const Column *column);
-json_t *bq_live_types(const json_t *resource);
-/* {column: type}, for the columns that Weir has written. */
-json_t *bq_expected_types(const json_t *record);
+/* dialect.c */
+extern const SqlDialect BIGQUERY_DIALECT;
 
-/* table.c, drift.c and layout.c: the table's shape. */
-void bq_set_schema(BqWriter *writer, Schema *schema);
-gboolean bq_fit(BqWriter *writer, GError **error);
-gboolean bq_fit_view(BqWriter *writer, GError **error);
-gboolean bq_repair_drift(BqWriter *writer, GError **error);
-/* A column in another type; NULL where a value does not cast. */
-const char *bq_safe_cast(const BqWriter *writer, const char *value, const char *from, const char *to);
+/* layout.c, drift.c and table.c: the table's definition. */
 /* PARTITION BY and CLUSTER BY, for a table with these {column: type}. */
 const char *bq_layout_clauses(const BqWriter *writer, const json_t *types);
 /* Whether the table is partitioned or clustered by the column, which then cannot be renamed. */
 gboolean bq_layout_pins(const BqWriter *writer, const char *column);
 gboolean bq_fit_layout(BqWriter *writer, GError **error);
 gboolean bq_fit_filter(BqWriter *writer, GError **error);
-/* Puts a table in place whose rebuild was cut short. */
-gboolean bq_recover_layout(BqWriter *writer, GError **error);
+gboolean bq_repair_drift(BqWriter *writer, GError **error);
+gboolean bq_fit(BqWriter *writer, GError **error);
+gboolean bq_fit_view(BqWriter *writer, GError **error);
 
 /* lines.c */
 typedef struct LineWriter LineWriter;
@@ -161,26 +143,20 @@ void bq_drop_loads(const BqWriter *writer, json_t *loads);
 /* prune.c: a condition on `t` that every stored row with a key of `rows` meets. */
 const char *bq_prune(const BqWriter *writer, const char *rows);
 
-/* apply.c and versions.c add statements. `rows` is a relation; `within` a condition on `t`. */
-void bq_apply(const BqWriter *writer, const char *rows, const char *within, gboolean settles_doubts);
-/* A relation with the newest of the rows of each key. */
-const char *bq_without_repeats(const BqWriter *writer, const char *rows);
-/* Makes _weir_judged: the rows with absent cells filled in, beside what is stored for their keys. */
-void bq_judge(const BqWriter *writer, const char *rows, const char *within, gboolean settles_doubts);
+/* write.c: Adapter.write() and Adapter.flush(). */
+gboolean bq_write(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error);
+gboolean bq_flush(gpointer driver, Tally *tally, GError **error);
 
-/* write.c and publish.c */
-gboolean bq_write(BqWriter *writer, Batch *batch, const json_t *checkpoint, Tally *tally, GError **error);
-gboolean bq_flush(Writer *base, Tally *tally, GError **error);
+/* publish.c: a complete stage. */
+/* Adds a check that the stage is whole, and gives its typed rows. */
+const char *bq_staged_rows(const BqWriter *writer);
+void bq_clear_stage(BqWriter *writer);
+/* A condition: no event has told of the row with this key since the read began. */
+const char *bq_undisturbed(const BqWriter *writer, const char *key_text);
 gboolean bq_publish(BqWriter *writer, gint64 *deleted, GError **error);
 
-/* Adds a check that the stage is whole, and gives its rows as a relation. */
-const char *bq_staged_rows(const BqWriter *writer);
-void bq_clear_stage(const BqWriter *writer);
-/* A condition: no event has told of the row with this bq_fingerprint() of a key since the read began. */
-const char *bq_undisturbed(const BqWriter *writer, const char *key_text);
-
 /* compare.c */
-json_t *bq_compare(Writer *base, const json_t *checkpoint, guint most, GError **error);
+json_t *bq_compare(gpointer driver, const Advance *advance, guint most, GError **error);
 
 /* inspect.c */
 gint64 bq_row_count(const json_t *resource);

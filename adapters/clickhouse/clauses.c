@@ -1,69 +1,116 @@
 /* The pieces of SQL that several statements share. */
 #include "adapters/clickhouse/writer.h"
 
-char *ch_numbered(const ChWriter *writer, const char *format, gboolean key_only)
+const ChColumn *ch_column(const ChWriter *writer, const char *field)
+{
+    int index = schema_index(writer->schema, field);
+    return index < 0 ? NULL : writer->columns->pdata[index];
+}
+
+gboolean ch_has_column(const ChWriter *writer, const char *name)
+{
+    g_autofree char *quoted = ch_format("%I", name);
+    FOR_EACH(const ChColumn, column, writer->columns)
+        if (g_str_equal(column->name, quoted))
+            return TRUE;
+    return FALSE;
+}
+
+static const char *list_columns(const ChWriter *writer, const char *format)
 {
     GString *list = g_string_new(NULL);
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        if (slot->in_key || !key_only)
-            ch_append(list_next(list), format, (gint64)slot_index);
-    return g_string_free(list, FALSE);
+    FOR_EACH(const ChColumn, column, writer->columns)
+        ch_append(list_next(list), format, column->name, column->type_name);
+    return texts_keep_string(writer->texts, list);
+}
+
+const char *ch_column_list(const ChWriter *writer)
+{
+    return list_columns(writer, "%s");
+}
+
+const char *ch_typed_columns(const ChWriter *writer)
+{
+    return list_columns(writer, "%s %s");
+}
+
+const char *ch_key(const ChWriter *writer)
+{
+    GStrv key = writer->plan->key ? writer->plan->key : writer->plan->repeats_by;
+    GString *list = g_string_new(NULL);
+    FOR_EACH_STRING(field, key)
+        g_string_append(list_next(list), ch_column(writer, field)->name);
+    return texts_keep_string(writer->texts, list);
+}
+
+const char *ch_numbered(const ChWriter *writer, const char *format)
+{
+    GString *list = g_string_new(NULL);
+    for (gint64 number = 0; number < writer->columns->len; number++)
+        ch_append(list_next(list), format, number);
+    return texts_keep_string(writer->texts, list);
+}
+
+static const char *value_of(const ChWriter *writer, const char *field, const char *format)
+{
+    return format ? TEXT(writer, format, (gint64)schema_index(writer->schema, field))
+                  : ch_column(writer, field)->name;
 }
 
 /* Unlike =, it tells NULL from a value and finds NaN equal to itself. */
-char *ch_image(const char *values)
+const char *ch_image(const ChWriter *writer, const char *values)
 {
-    return ch_format("formatRowNoNewline('RowBinary', %s)", values);
+    return TEXT(writer, "formatRowNoNewline('RowBinary', %s)", values);
 }
 
-char *ch_key_texts(const ChWriter *writer, const char *format)
+const char *ch_key_texts(const ChWriter *writer, const char *format)
 {
     g_autoptr(GString) texts = g_string_new(NULL);
-    FOR_EACH_STRING(field, writer->mode->key) {
-        gint64 index = schema_index(writer->schema, field);
-        g_autofree char *value = format ? ch_format(format, index) : g_strdup(ch_slot(writer, field)->name);
+    FOR_EACH_STRING(field, writer->plan->key)
         ch_append(list_next(texts),
-                  schema_column(writer->schema, index)->type == TYPE_BYTES
+                  schema_find(writer->schema, field)->type == TYPE_BYTES
                       ? "ifNull(concat('\\\\x', lower(hex(%s))), '')"
                       : "ifNull(toString(%s), '')",
-                  value);
-    }
-    return ch_format("[%s]", texts->str);
+                  value_of(writer, field, format));
+    return TEXT(writer, "[%s]", texts->str);
 }
 
-char *ch_disturbed_keys(const ChWriter *writer)
+const char *ch_disturbed_keys(const ChWriter *writer)
 {
-    g_autofree char *key = ch_key_texts(writer, NULL);
-    gint64 started = json_int(writer->record, "load_started_at");
-    return ch_format("SELECT %s AS _weir_key FROM %s WHERE " COLUMN_REVISION " >= %d"
-                     " UNION ALL SELECT _weir_key FROM %s WHERE " COLUMN_REVISION " >= %d",
-                     key, writer->table, started, writer->sightings, started);
+    gint64 started = writer->record.load_started_at;
+    return TEXT(writer,
+                "SELECT %s AS _weir_key FROM %s WHERE " COLUMN_REVISION " >= %d"
+                " UNION ALL SELECT _weir_key FROM %s WHERE " COLUMN_REVISION " >= %d",
+                ch_key_texts(writer, NULL), writer->table, started, writer->spans, started);
 }
 
-char *ch_cursor_order(const ChWriter *writer, const char *value)
+const char *ch_cursor(const ChWriter *writer, const char *format)
 {
-    const ChSlot *cursor = ch_slot(writer, writer->mode->cursor);
+    const ChColumn *cursor = ch_column(writer, writer->plan->cursor);
     if (!cursor)
         return NULL;
-    Type type = schema_find(writer->schema, writer->mode->cursor)->type;
+    Type type = schema_find(writer->schema, writer->plan->cursor)->type;
     gboolean is_digits = cursor->type.kind == TYPE_TEXT && type >= TYPE_INT16 && type <= TYPE_DECIMAL;
-    return ch_format(is_digits ? "toDecimal256OrNull(%s, 30)" : "%s", value);
+    return TEXT(writer, is_digits ? "toDecimal256OrNull(%s, 30)" : "%s",
+                value_of(writer, writer->plan->cursor, format));
 }
 
-char *ch_instant(gint64 instant)
+const char *ch_without_repeats(const ChWriter *writer)
 {
-    return ch_format("fromUnixTimestamp64Micro(toInt64(%d), 'UTC')", instant);
+    const char *cursor = ch_cursor(writer, NULL);
+    return writer->plan->repeats_by
+               ? TEXT(writer, " ORDER BY %s DESC NULLS LAST, _weir_place DESC LIMIT 1 BY %s",
+                      cursor ? cursor : COLUMN_EARLIEST, ch_key(writer))
+               : "";
 }
 
-char *ch_is_awaited(const ChWriter *writer, const ChWaiting *waiting)
+const char *ch_is_awaited(const ChWriter *writer, const ChWaiting *waiting)
 {
-    g_autofree char *key = ch_key(writer);
-    return ch_format("(%s) IN (SELECT %s FROM %s)", key, key, waiting->from);
+    const char *key = ch_key(writer);
+    return TEXT(writer, "(%s) IN (SELECT %s FROM %s)", key, key, waiting->from);
 }
 
-gboolean ch_insert_waiting(ChWriter *writer, const ChWaiting *waiting, const char *sql, GError **error)
+const char *ch_is_live(const ChWriter *writer)
 {
-    g_autofree char *checked =
-        ch_format("%s AND (SELECT throwIf(count() != %d) FROM %s) = 0", sql, waiting->rows, waiting->from);
-    return ch_insert(writer, checked, NULL, error);
+    return ch_seen_column(writer, COLUMN_DELETED_AT) ? COLUMN_DELETED_AT " IS NULL" : "1";
 }

@@ -1,10 +1,12 @@
 /* ClickHouse's HTTP interface: one statement a request. */
 #pragma once
 
+#include "adapters/target.h"
 #include "core/error.h"
 #include "core/http/client.h"
 
 typedef struct {
+    Destination base;
     HttpClient *http;
     const Host *host;
     char *origin, *authorization;

@@ -4,32 +4,31 @@
 
 /* Each side gives a key and a digest, and grouping them can spill to disk where a join could not. Rows that
  * were rejected, or that an event has told of since the read began, say nothing about the read. */
-static char *differing_rows(const ChWriter *writer)
+static const char *differing_rows(const ChWriter *writer)
 {
-    g_autofree char *staged = ch_waiting_rows(writer, &(ChWaiting){.from = writer->stage}, FALSE);
-    g_autofree char *staged_key = ch_key_texts(writer, "_s%d"), *key = ch_key_texts(writer, NULL);
-    g_autofree char *values = ch_numbered(writer, "_s%d", FALSE), *columns = ch_columns(writer, FALSE);
-    g_autofree char *new = ch_image(values), *old = ch_image(columns);
-    g_autofree char *disturbed = writer->mode->versioned ? ch_disturbed_keys(writer) : NULL;
-    return ch_format(
+    const char *key = ch_key_texts(writer, NULL);
+    const char *disturbed = plan_has_versions(writer->plan) ? ch_disturbed_keys(writer) : NULL;
+    return TEXT(
+        writer,
         "SELECT _weir_key, max(_weir_new) AS new, max(_weir_old) AS old,"
         " multiIf(old = '', 'missing', new = '', 'extra', 'different') AS kind FROM"
         " (SELECT %s AS _weir_key, hex(sipHash128(%s)) AS _weir_new, '' AS _weir_old FROM (%s) WHERE NOT _s_deleted"
         "  UNION ALL SELECT %s, '', hex(sipHash128(%s)) FROM %s FINAL WHERE %s)"
         " WHERE _weir_key NOT IN (SELECT %s FROM %s WHERE _weir_rejected%s%s) GROUP BY _weir_key HAVING new != old",
-        staged_key, new, staged, key, old, writer->table,
-        ch_seen_column(writer, COLUMN_DELETED_AT) ? COLUMN_DELETED_AT " IS NULL" : "1", key, writer->stage,
+        ch_key_texts(writer, "_s%d"), ch_image(writer, ch_numbered(writer, "_s%d")),
+        ch_waiting_rows(writer, &(ChWaiting){.from = writer->stage}, FALSE), key,
+        ch_image(writer, ch_column_list(writer)), writer->table, ch_is_live(writer), key, writer->stage,
         disturbed ? " UNION ALL " : "", disturbed ? disturbed : "");
 }
 
 /* It takes no turn, so events go on landing. */
 json_t *ch_compare_stage(const ChWriter *writer, guint most, GError **error)
 {
-    g_autofree char *differing = differing_rows(writer);
-    g_autofree char *sql = ch_format(
+    const char *sql = TEXT(
+        writer,
         "SELECT kind, count() AS n, groupArraySorted(%d)(arrayPushBack(_weir_key, concat(new, old))) AS listed FROM (%s)"
         " WHERE (SELECT throwIf(count() != %d) FROM %s) = 0 GROUP BY kind",
-        (gint64)most, differing, writer->staged_rows, writer->stage);
+        (gint64)most, differing_rows(writer), writer->record.base.staged_rows, writer->stage);
     g_autoptr(json_t) kinds = ch_send(writer->ch, NULL, sql, NULL, error);
     g_autoptr(Differences) found = differences_new(most);
     FOR_EACH_JSON(kind, kinds) {

@@ -2,7 +2,6 @@
 #include "adapters/clickhouse/writer.h"
 #include "adapters/rejects.h"
 #include "core/schema/exact.h"
-#include "core/schema/rounds.h"
 
 typedef struct {
     ChWriter *writer;
@@ -19,20 +18,20 @@ static int encode_values(const Encoder *encoder, guint row, gboolean key_only)
     const Cell *cells = batch_row(encoder->batch, row);
     if (!key_only && batch_fault(encoder->batch, row))
         return 0;
-    FOR_EACH(const ChSlot, slot, writer->slots) {
-        Cell cell = cells[slot_index];
-        gboolean null = cell.length < 0 || (key_only && !slot->in_key);
+    FOR_EACH(const ChColumn, column, writer->columns) {
+        Cell cell = cells[column_index];
+        gboolean null = cell.length < 0 || (key_only && !column->in_key);
         /* ClickHouse leaves the last zeros out when it turns a decimal column into text. With them, rows that
          * were stored before would look changed. */
-        if (!null && slot->type.kind == TYPE_TEXT &&
-            schema_column(writer->schema, slot_index)->type == TYPE_DECIMAL)
+        if (!null && column->type.kind == TYPE_TEXT &&
+            schema_column(writer->schema, column_index)->type == TYPE_DECIMAL)
             cell.length = (gint32)exact_decimal_length(batch_value(encoder->batch, cell), cell.length);
-        if (slot->type.nullable)
+        if (column->type.nullable)
             g_string_append_c(writer->buffer, (char)null);
-        if (null ? slot->in_key
-                 : !ch_encode(writer->buffer, slot->type, batch_value(encoder->batch, cell), cell.length,
+        if (null ? column->in_key
+                 : !ch_encode(writer->buffer, column->type, batch_value(encoder->batch, cell), cell.length,
                               writer->ch->holds_all_years))
-            return (int)slot_index;
+            return (int)column_index;
     }
     return -1;
 }
@@ -41,10 +40,10 @@ static void encode_waiting(const Encoder *encoder, guint row, guint round, gbool
 {
     const ChWriter *writer = encoder->writer;
     const RowVersion *version =
-        writer->mode->versioned ? batch_version(encoder->batch, row) : &(RowVersion){0};
+        plan_has_versions(writer->plan) ? batch_version(encoder->batch, row) : &(RowVersion){0};
     const Cell *cells = batch_row(encoder->batch, row);
     GString *out = writer->buffer;
-    ch_encode_int(out, writer->staged_rows + encoder->rows, 8);
+    ch_encode_int(out, writer->record.base.staged_rows + encoder->rows, 8);
     ch_encode_int(out, round, 4);
     ch_encode_int(out, rejected, 1);
     ch_encode_int(out, version->deleted != 0, 1);
@@ -52,10 +51,10 @@ static void encode_waiting(const Encoder *encoder, guint row, guint round, gbool
     ch_encode_int(out, version->latest, 8);
     ch_encode_int(out, version->doubted != 0, 1);
     guint absent = 0;
-    for (guint column = 0; column < writer->slots->len; column++)
+    for (guint column = 0; column < writer->columns->len; column++)
         absent += cells[column].length == CELL_ABSENT;
     ch_encode_length(out, absent);
-    for (guint column = 0; absent && column < writer->slots->len; column++)
+    for (guint column = 0; absent && column < writer->columns->len; column++)
         if (cells[column].length == CELL_ABSENT)
             ch_encode_int(out, column, 4);
 }
@@ -63,15 +62,15 @@ static void encode_waiting(const Encoder *encoder, guint row, guint round, gbool
 static void reject(Encoder *encoder, guint row, int column)
 {
     const ChWriter *writer = encoder->writer;
-    const ChSlot *slot = writer->slots->pdata[column];
-    g_autofree char *reason = reject_reason(encoder->batch, row, writer->mode);
+    const ChColumn *described = writer->columns->pdata[column];
+    g_autofree char *reason = reject_reason(encoder->batch, row, writer->plan->key);
     if (!reason)
         reason = ch_format("its value of %s does not fit ClickHouse's %s",
-                           schema_column(writer->schema, column)->name, slot->type_name);
+                           schema_column(writer->schema, column)->name, described->type_name);
     reject_count(encoder->tally, encoder->batch, row, reason);
     g_autoptr(json_t) record = reject_record(encoder->batch, row);
     g_autofree char *text = json_to_text(record), *digest = reject_digest(text);
-    const char *values[] = {writer->target.table, digest, text, reason, NULL};
+    const char *values[] = {writer->target->table, digest, text, reason, NULL};
     FOR_EACH_STRING(value, values)
         ch_encode(encoder->rejects, (ChType){.kind = TYPE_TEXT}, value, strlen(value), FALSE);
 }
@@ -95,10 +94,11 @@ static void encode_row(Encoder *encoder, guint row, guint round)
     encoder->rows++;
 }
 
-/* A row may be left out for a newer one only if that is sure to land. */
-static gboolean may_collapse(const Encoder *encoder)
+/* Only events and reads beside them are worth the trial, which uses the buffer. */
+static gboolean all_fit(const Encoder *encoder)
 {
-    gboolean fits = mode_is_keyed(encoder->writer->mode);
+    const WritePlan *plan = encoder->writer->plan;
+    gboolean fits = plan_judges_versions(plan) && !plan_stages(plan);
     for (guint row = 0; fits && row < encoder->batch->rows; row++) {
         fits = encode_values(encoder, row, FALSE) < 0;
         g_string_truncate(encoder->writer->buffer, 0);
@@ -106,32 +106,23 @@ static gboolean may_collapse(const Encoder *encoder)
     return fits;
 }
 
-static guint encode_rounds(Encoder *encoder)
-{
-    g_autoptr(GPtrArray) rounds =
-        batch_rounds(encoder->batch, encoder->writer->mode->key, may_collapse(encoder));
-    FOR_EACH(const GArray, rows, rounds)
-        for (guint i = 0; i < rows->len; i++)
-            encode_row(encoder, g_array_index(rows, guint, i), rows_index);
-    return rounds->len;
-}
-
 gboolean ch_encode_batch(ChWriter *writer, Batch *batch, Tally *tally, ChWaiting *waiting, guint *rounds,
                          GError **error)
 {
     g_autoptr(GString) rejects = g_string_new(NULL);
     Encoder encoder = {writer, batch, tally, rejects, 0};
-    gboolean ordered = writer->mode->versioned && mode_uses_key(writer->mode) && !writer->load->staged;
-    if (!writer->gathered)
+    if (!writer->gathering)
         g_string_truncate(writer->buffer, 0);
-    *rounds = ordered ? encode_rounds(&encoder) : 1;
-    for (guint row = 0; !ordered && row < batch->rows; row++)
-        encode_row(&encoder, row, 0);
+    g_autoptr(GPtrArray) lists = plan_rounds(writer->plan, batch, all_fit(&encoder));
+    FOR_EACH(const GArray, rows, lists)
+        for (guint i = 0; i < rows->len; i++)
+            encode_row(&encoder, g_array_index(rows, guint, i), rows_index);
+    *rounds = lists->len;
     waiting->rows = encoder.rows;
     if (rejects->len == 0)
         return TRUE;
-    g_autofree char *sql =
-        ch_format("INSERT INTO %s (table_name, digest, record, reason) FORMAT RowBinary", writer->rejects);
+    const char *sql =
+        TEXT(writer, "INSERT INTO %s (table_name, digest, record, reason) FORMAT RowBinary", writer->rejects);
     g_autoptr(json_t) done = ch_send(writer->ch, writer->turn, sql, rejects, error);
     return done != NULL;
 }

@@ -4,27 +4,29 @@
 
 #define REPLACING_BY COLUMN_REVISION ", " COLUMN_REMOVED ")"
 /* The view's comment: it tells Weir's view from a user's, and whether it is up to date. */
-#define MARK "The current rows, kept by Weir. "
+#define VIEW_COMMENT "The current rows, kept by Weir. "
 
 static gboolean is_sorted_by(const ChWriter *writer, const char *column)
 {
-    g_autofree char *name = ch_format("%I", column);
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        if (slot->in_key && g_str_equal(slot->name, name))
+    FOR_EACH_STRING(field, writer->plan->key)
+        if (g_strcmp0(record_column(&writer->record.base, field), column) == 0)
             return TRUE;
-    return writer->mode->kind == TABLE_VERSIONS &&
+    return plan_numbers_versions(writer->plan) &&
            (g_str_equal(column, COLUMN_VERSION) || g_str_equal(column, COLUMN_SYNCED_AT));
 }
 
 gboolean ch_engine_fits(const ChWriter *writer)
 {
-    const char *engine = json_text(ch_seen(writer, writer->target.table), "engine");
-    if (!mode_uses_key(writer->mode))
+    const char *engine = json_text(ch_seen(writer, writer->target->table), "engine");
+    if (!writer->plan->key)
         return !strstr(engine, "ReplacingMergeTree");
-    FOR_EACH_JSON(column, writer->columns) {
+    FOR_EACH_STRING(field, writer->plan->key)
+        if (!ch_seen_column(writer, record_column(&writer->record.base, field)))
+            return FALSE;
+    FOR_EACH_JSON(column, writer->live) {
         gboolean sorts = is_sorted_by(writer, json_text(column, "name"));
         if (sorts != g_str_equal(json_text(column, "sorts"), "1") ||
-            (!sorts && mode_is_keyed(writer->mode) && g_str_equal(json_text(column, "parts"), "1")))
+            (!sorts && writer->plan->apply == APPLY_MERGE && g_str_equal(json_text(column, "parts"), "1")))
             return FALSE;
     }
     return strstr(engine, REPLACING_BY) != NULL;
@@ -33,33 +35,34 @@ gboolean ch_engine_fits(const ChWriter *writer)
 /* The quoted column of a layout's field, or NULL. */
 static const char *layout_column(const ChWriter *writer, const char *field)
 {
-    const ChSlot *slot = ch_slot(writer, field);
-    return slot ? slot->name : g_strcmp0(field, COLUMN_SYNCED_AT) == 0 ? COLUMN_SYNCED_AT : NULL;
+    const ChColumn *column = ch_column(writer, field);
+    return column ? column->name : g_strcmp0(field, COLUMN_SYNCED_AT) == 0 ? COLUMN_SYNCED_AT : NULL;
 }
 
 /* Rows replace each other only within a partition, so it may depend only on what cannot change. */
 static const char *partition_column(const ChWriter *writer)
 {
-    const char *field = writer->target.partition_span && writer->target.layout_columns
-                            ? writer->target.layout_columns[0]
+    const char *field = writer->target->granularity && writer->target->layout_columns
+                            ? writer->target->layout_columns[0]
                             : NULL;
-    const ChSlot *slot = ch_slot(writer, field);
-    gboolean is_time = slot ? type_is_time(slot->type.kind) : g_strcmp0(field, COLUMN_SYNCED_AT) == 0;
-    return is_time && (!mode_is_keyed(writer->mode) || (slot && slot->in_key)) ? layout_column(writer, field)
-                                                                               : NULL;
+    const ChColumn *column = ch_column(writer, field);
+    gboolean is_time = column ? type_is_time(column->type.kind) : g_strcmp0(field, COLUMN_SYNCED_AT) == 0;
+    return is_time && (writer->plan->apply != APPLY_MERGE || (column && column->in_key))
+               ? layout_column(writer, field)
+               : NULL;
 }
 
 /* The start of the text, since that stays valid if the column is widened. */
-static char *partition_key(const ChWriter *writer)
+static const char *partition_key(const ChWriter *writer)
 {
-    const char *column = partition_column(writer), *span = writer->target.partition_span;
+    const char *column = partition_column(writer), *unit = writer->target->granularity;
     if (!column)
-        return g_strdup("tuple()");
-    const char *start = g_str_equal(span, "year")    ? "2027"
-                        : g_str_equal(span, "month") ? "2027-01"
-                        : g_str_equal(span, "day")   ? "2027-01-02"
+        return "tuple()";
+    const char *start = g_str_equal(unit, "year")    ? "2027"
+                        : g_str_equal(unit, "month") ? "2027-01"
+                        : g_str_equal(unit, "day")   ? "2027-01-02"
                                                      : "2027-01-02 03";
-    return ch_format("substring(toString(%s), 1, %d)", column, (gint64)strlen(start));
+    return TEXT(writer, "substring(toString(%s), 1, %d)", column, (gint64)strlen(start));
 }
 
 /* The server spells a name with other quotes, or none. */
@@ -71,17 +74,17 @@ static char *unquoted(const char *sql)
 
 gboolean ch_partitions_fit(const ChWriter *writer)
 {
-    g_autofree char *key = partition_key(writer), *wanted = unquoted(key);
-    g_autofree char *engine = unquoted(json_text(ch_seen(writer, writer->target.table), "engine"));
+    g_autofree char *wanted = unquoted(partition_key(writer));
+    g_autofree char *engine = unquoted(json_text(ch_seen(writer, writer->target->table), "engine"));
     /* Only a read repartitions, so that lanes with different versions of the flow do not take turns at it. */
-    return !partition_column(writer) || writer->target.lane == LANE_EVENTS || strstr(engine, wanted);
+    return !partition_column(writer) || writer->target->lane == LANE_EVENTS || strstr(engine, wanted);
 }
 
 /* Where the stored definition's clause starts, outside quotes; NULL if it has none. */
 static const char *find_clause(const ChWriter *writer, const char *keyword)
 {
     char quote = 0;
-    for (const char *at = json_text(ch_seen(writer, writer->target.table), "engine"); at && *at; at++) {
+    for (const char *at = json_text(ch_seen(writer, writer->target->table), "engine"); at && *at; at++) {
         if (quote && *at == '\\' && at[1])
             at++;
         else if (*at == '`' || *at == '\'')
@@ -98,7 +101,7 @@ gboolean ch_has_ttl(const ChWriter *writer)
 }
 
 /* The stored table's TTL and settings, and those settings of Weir's that it lacks. */
-static char *ttl_and_settings(const ChWriter *writer)
+static const char *ttl_and_settings(const ChWriter *writer)
 {
     const char *ttl = find_clause(writer, " TTL "), *settings = find_clause(writer, " SETTINGS ");
     GString *sql = g_string_new(ttl ? ttl : settings);
@@ -109,90 +112,81 @@ static char *ttl_and_settings(const ChWriter *writer)
             ch_append(sql, "%s %s = 1", joint, name);
             joint = ",";
         }
-    return g_string_free(sql, FALSE);
+    return texts_keep_string(writer->texts, sql);
 }
 
-static char *sorting_key(const ChWriter *writer)
+static const char *sorting_key(const ChWriter *writer)
 {
-    const Mode *mode = writer->mode;
     GString *list = g_string_new(NULL);
     g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
-    FOR_EACH_STRING(field, writer->target.layout_columns)
-        if (layout_column(writer, field) && (!mode_uses_key(mode) || strv_has(mode->key, field)) &&
+    FOR_EACH_STRING(field, writer->target->layout_columns)
+        if (layout_column(writer, field) && (!writer->plan->key || strv_has(writer->plan->key, field)) &&
             g_hash_table_add(listed, (gpointer)field))
             g_string_append(list_next(list), layout_column(writer, field));
-    FOR_EACH_STRING(field, mode_uses_key(mode) ? mode->key : NULL)
+    FOR_EACH_STRING(field, writer->plan->key)
         if (g_hash_table_add(listed, (gpointer)field))
-            g_string_append(list_next(list), ch_slot(writer, field)->name);
+            g_string_append(list_next(list), ch_column(writer, field)->name);
     /* Late arrivals can share a version. */
-    if (mode_uses_key(mode) && mode->kind == TABLE_VERSIONS)
+    if (plan_numbers_versions(writer->plan))
         g_string_append(list, ", " COLUMN_VERSION ", " COLUMN_SYNCED_AT);
-    return g_string_free(list, FALSE);
+    return texts_keep_string(writer->texts, list);
 }
 
-char *ch_engine(const ChWriter *writer)
+const char *ch_engine(const ChWriter *writer)
 {
-    g_autofree char *partition = partition_key(writer), *sorting = sorting_key(writer);
-    g_autofree char *rest = ttl_and_settings(writer);
-    return ch_format("ENGINE = %s PARTITION BY %s PRIMARY KEY tuple(%s) ORDER BY tuple(%s)%s",
-                     mode_uses_key(writer->mode) ? "ReplacingMergeTree(" REPLACING_BY : "MergeTree",
-                     partition, sorting, sorting, rest);
+    const char *sorting = sorting_key(writer);
+    return TEXT(writer, "ENGINE = %s PARTITION BY %s PRIMARY KEY tuple(%s) ORDER BY tuple(%s)%s",
+                writer->plan->key ? "ReplacingMergeTree(" REPLACING_BY : "MergeTree", partition_key(writer),
+                sorting, sorting, ttl_and_settings(writer));
 }
 
 gboolean ch_index_layout(const ChWriter *writer, GError **error)
 {
     g_autoptr(GString) actions = g_string_new(NULL);
-    FOR_EACH_STRING(field, writer->target.layout_columns) {
+    FOR_EACH_STRING(field, writer->target->layout_columns) {
         g_autofree char *hash = digest_hex(field, 8);
-        if (ch_slot(writer, field))
+        if (ch_column(writer, field))
             ch_append(list_next(actions), "ADD INDEX IF NOT EXISTS " RESERVED_PREFIX "%s %s TYPE minmax",
-                      hash, ch_slot(writer, field)->name);
+                      hash, ch_column(writer, field)->name);
     }
     return actions->len == 0 || ch_run(writer, error, "ALTER TABLE %s %s", writer->table, actions->str);
 }
 
-char *ch_view_name(const ChWriter *writer, gboolean taken)
+static const char *view_query(const ChWriter *writer)
 {
-    g_autofree char *plain = g_strconcat(writer->target.table, "_latest", NULL);
-    return taken ? name_distinct(plain, writer->table, LONGEST_NAME) : name_fit(plain, LONGEST_NAME);
-}
-
-static char *view_query(const ChWriter *writer)
-{
-    const Mode *mode = writer->mode;
     const char *const hidden[] = {COLUMN_REVISION, COLUMN_REMOVED, COLUMN_EARLIEST,
                                   COLUMN_LATEST,   COLUMN_DOUBTED, NULL};
     g_autoptr(GString) shown = g_string_new(NULL);
-    FOR_EACH_JSON(column, writer->columns)
+    FOR_EACH_JSON(column, writer->live)
         if (!g_strv_contains(hidden, json_text(column, "name")))
             ch_append(list_next(shown), "%I", json_text(column, "name"));
-    if (!mode_uses_key(mode) || mode_is_keyed(mode))
-        return ch_format("SELECT %s FROM %s%s", shown->str, writer->table,
-                         mode_uses_key(mode) ? " FINAL" : "");
-    const ChSlot *cursor = mode->key_is_unique ? NULL : ch_slot(writer, mode->cursor);
-    g_autofree char *order = cursor ? ch_cursor_order(writer, cursor->name) : g_strdup(COLUMN_VERSION);
-    g_autofree char *key = ch_key(writer);
-    gboolean hides = ch_seen_column(writer, COLUMN_DELETED_AT) && !mode->soft_delete;
-    return ch_format("SELECT * FROM (SELECT %s FROM %s ORDER BY %s DESC NULLS LAST, " COLUMN_VERSION
-                     " DESC LIMIT 1 BY %s)%s",
-                     shown->str, writer->table, order, key,
-                     hides ? " WHERE " COLUMN_DELETED_AT " IS NULL" : "");
+    if (!plan_numbers_versions(writer->plan))
+        return TEXT(writer, "SELECT %s FROM %s%s", shown->str, writer->table,
+                    writer->plan->key ? " FINAL" : "");
+    const char *cursor = ch_cursor(writer, NULL), *order = cursor ? cursor : COLUMN_VERSION;
+    gboolean hides = ch_seen_column(writer, COLUMN_DELETED_AT) && writer->plan->deletes != DELETES_MARK;
+    return TEXT(writer,
+                "SELECT * FROM (SELECT %s FROM %s ORDER BY %s DESC NULLS LAST, " COLUMN_VERSION
+                " DESC LIMIT 1 BY %s)%s",
+                shown->str, writer->table, order, ch_key(writer),
+                hides ? " WHERE " COLUMN_DELETED_AT " IS NULL" : "");
 }
 
 gboolean ch_refresh_view(const ChWriter *writer, GError **error)
 {
-    g_autofree char *query = view_query(writer), *types = json_to_text(writer->columns);
-    g_autofree char *shape = g_strconcat(query, types, NULL), *hash = digest_hex(shape, 8);
-    g_autofree char *mark = g_strconcat(MARK, hash, NULL);
+    const char *query = view_query(writer);
+    g_autofree char *types = json_to_text(writer->live);
+    g_autofree char *hash = digest_hex(TEXT(writer, "%s%s", query, types), 8);
+    const char *wanted = TEXT(writer, VIEW_COMMENT "%s", hash);
     for (int taken = 0; taken < 2; taken++) {
-        g_autofree char *name = ch_view_name(writer, taken);
+        const char *name = ch_view_name(writer, taken);
         const char *comment = json_text(ch_seen(writer, name), "comment");
-        if (comment ? g_str_equal(comment, mark) : !mode_uses_key(writer->mode))
+        if (comment ? g_str_equal(comment, wanted) : !writer->plan->key)
             return TRUE;
-        if (!comment || g_str_has_prefix(comment, MARK))
+        if (!comment || g_str_has_prefix(comment, VIEW_COMMENT))
             return ch_run(writer, error, "CREATE OR REPLACE VIEW %I.%I AS (%s) COMMENT %L",
-                          writer->target.schema, name, query, mark);
+                          writer->target->schema, name, query, wanted);
     }
     return fail_as(error, ERROR_INVALID, "the name %s_latest is taken; rename what has it",
-                   writer->target.table);
+                   writer->target->table);
 }

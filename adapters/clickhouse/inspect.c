@@ -3,31 +3,16 @@
 
 enum { MOST_DOUBTS = 100 };
 
-/* Unlike the keyword, it is ignored by a table that replaces no rows. */
-#define FINAL " SETTINGS final = 1"
-
-gboolean ch_count(const ChWriter *writer, const char *table, const char *condition, gint64 *count,
-                  GError **error)
+json_t *ch_doubts(gpointer driver, GError **error)
 {
-    g_autoptr(json_t) rows =
-        ch_query(writer, error, "SELECT count() AS n FROM %s WHERE %s" FINAL, table, condition);
-    *count = json_int(json_array_get(rows, 0), "n");
-    return rows != NULL;
-}
-
-json_t *ch_doubts(Writer *base, GError **error)
-{
-    const ChWriter *writer = (ChWriter *)base;
-    const Mode *mode = writer->mode;
-    if (!mode->versioned || !mode->can_fetch || !mode_uses_key(mode))
-        return json_array();
-    g_autofree char *key = ch_key(writer), *texts = ch_key_texts(writer, NULL);
+    const ChWriter *writer = driver;
+    const char *key = ch_key(writer);
     g_autoptr(json_t) rows =
         ch_query(writer, error,
                  "SELECT %s AS _weir_key FROM %s WHERE (%s) IN (SELECT %s FROM %s WHERE " COLUMN_DOUBTED ")"
                  " GROUP BY %s HAVING argMax(" COLUMN_DOUBTED ", (%s, " COLUMN_REVISION ")) LIMIT %d",
-                 texts, writer->table, key, key, writer->table, key,
-                 mode_is_keyed(mode) ? "0" : COLUMN_VERSION, (gint64)MOST_DOUBTS);
+                 ch_key_texts(writer, NULL), writer->table, key, key, writer->table, key,
+                 writer->plan->apply == APPLY_MERGE ? "0" : COLUMN_VERSION, (gint64)MOST_DOUBTS);
     json_t *keys = rows ? json_array() : NULL;
     FOR_EACH_JSON(row, rows)
         json_array_append(keys, json_object_get(row, "_weir_key"));
@@ -44,7 +29,7 @@ static char *literals(const json_t *tables)
 
 json_t *ch_counts(Destination *destination, const char *schema, const json_t *tables, GError **error)
 {
-    Ch *ch = ((ChDestination *)destination)->ch;
+    Ch *ch = (Ch *)destination;
     g_autofree char *names = literals(tables);
     g_autofree char *find =
         ch_format("SELECT name FROM system.tables WHERE database = %L AND name IN (%s)", schema, names);
@@ -55,7 +40,7 @@ json_t *ch_counts(Destination *destination, const char *schema, const json_t *ta
     FOR_EACH_JSON(table, found)
         ch_append(sql, "%sSELECT %L AS name, count() AS n FROM %I.%I", table_index ? " UNION ALL " : "",
                   json_text(table, "name"), schema, json_text(table, "name"));
-    g_autoptr(json_t) rows = ch_send(ch, NULL, g_string_append(sql, ")" FINAL)->str, NULL, error);
+    g_autoptr(json_t) rows = ch_send(ch, NULL, g_string_append(sql, ")" FINAL_SETTING)->str, NULL, error);
     json_t *counts = rows ? json_object() : NULL;
     FOR_EACH_JSON(row, rows)
         json_object_set(counts, json_text(row, "name"), json_object_get(row, "n"));
@@ -71,13 +56,7 @@ json_t *ch_rejects(Destination *destination, const char *schema, const json_t *t
         " AS lastSeenAt FROM %I._weir_rejects FINAL WHERE table_name IN (%s)"
         " ORDER BY last_seen_at DESC, digest LIMIT %d OFFSET %d",
         schema, names, limit, offset);
-    g_autoptr(GError) failure = NULL;
-    json_t *rows = ch_send(((ChDestination *)destination)->ch, NULL, sql, NULL, &failure);
-    if (error_is(failure, ERROR_NOT_FOUND))
-        return json_array();
-    if (!rows)
-        fail_with(error, &failure);
-    return rows;
+    return ch_send((Ch *)destination, NULL, sql, NULL, error);
 }
 
 /* A column that holds every value of its field is as expected, also when it is wider. */
@@ -85,7 +64,7 @@ static json_t *column_health(const json_t *record, const Column *field, const js
 {
     const char *name = json_text(json_object_get(record, "names"), field->name),
                *live = json_text(types, name);
-    ChType type = ch_recorded_type(record, field), stored;
+    ChType type = ch_recorded_type(json_object_get(record, "long_numbers"), field), stored;
     gboolean known = live && ch_type_parse(live, &stored);
     type.nullable = !known;
     g_autofree char *expected = ch_type_name(known ? ch_type_widen(stored, type) : type);
@@ -114,13 +93,8 @@ json_t *ch_column_health(Destination *destination, const char *schema, const jso
         " (SELECT table_name, mapFromArrays(groupArray(key), groupArray(value)) AS record FROM %I._weir_tables FINAL"
         " WHERE key IN ('fields', 'names', 'long_numbers') GROUP BY table_name) AS recorded USING (table_name)",
         schema, names, schema);
-    g_autoptr(GError) failure = NULL;
-    g_autoptr(json_t) rows = ch_send(((ChDestination *)destination)->ch, NULL, sql, NULL, &failure);
-    if (!rows && !error_is(failure, ERROR_NOT_FOUND)) {
-        fail_with(error, &failure);
-        return NULL;
-    }
-    json_t *by_table = json_object();
+    g_autoptr(json_t) rows = ch_send((Ch *)destination, NULL, sql, NULL, error);
+    json_t *by_table = rows ? json_object() : NULL;
     FOR_EACH_JSON(table, rows)
         json_object_set_new(by_table, json_text(table, "table_name"), table_health(table));
     return by_table;

@@ -1,6 +1,7 @@
 /* Waiting rows against the stored ones of their keys, in one statement: the other lane cannot come between
  * the judgement and its result. */
 #include "adapters/clickhouse/writer.h"
+#include "adapters/rules/order.h"
 
 /* An INSERT … SELECT, built a column at a time. */
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
     gboolean marks; /* the table has _weir_deleted_at */
     GString *terms, *names, *values;
     GString *carried; /* more columns to take from the stored row */
-    char *stamp;
+    const char *stamp;
 } Merge;
 
 static void merge_clear(Merge *merge)
@@ -19,7 +20,6 @@ static void merge_clear(Merge *merge)
     g_string_free(merge->names, TRUE);
     g_string_free(merge->values, TRUE);
     g_string_free(merge->carried, TRUE);
-    g_free(merge->stamp);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Merge, merge_clear)
 
@@ -30,13 +30,12 @@ static GString *put(Merge *merge, const char *name)
     return list_next(merge->values);
 }
 
-char *ch_waiting_rows(const ChWriter *writer, const ChWaiting *waiting, gboolean lone_keys)
+const char *ch_waiting_rows(const ChWriter *writer, const ChWaiting *waiting, gboolean lone_keys)
 {
-    const Mode *mode = writer->mode;
-    g_autofree char *key = ch_key(writer);
+    const char *key = ch_key(writer);
     GString *sql = g_string_new("SELECT ");
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        ch_append(sql, "CAST(%s, %L) AS _s%d, ", slot->name, slot->type_name, (gint64)slot_index);
+    FOR_EACH(const ChColumn, column, writer->columns)
+        ch_append(sql, "CAST(%s, %L) AS _s%d, ", column->name, column->type_name, (gint64)column_index);
     ch_append(sql,
               "_weir_rejected AS _s_rejected, _weir_deleted AS _s_deleted, _weir_absent AS _s_absent,"
               " " COLUMN_EARLIEST " AS _s_earliest, " COLUMN_LATEST " AS _s_latest, " COLUMN_DOUBTED
@@ -45,23 +44,19 @@ char *ch_waiting_rows(const ChWriter *writer, const ChWaiting *waiting, gboolean
     if (lone_keys)
         ch_append(sql, " AND (%s) IN (SELECT %s FROM %s GROUP BY %s HAVING count() = 1)", key, key,
                   waiting->from, key);
-    const ChSlot *cursor = mode->versioned ? NULL : ch_slot(writer, mode->cursor);
-    g_autofree char *order = cursor ? ch_cursor_order(writer, cursor->name) : g_strdup(COLUMN_EARLIEST);
-    if (!mode->key_is_unique || mode->versioned)
-        ch_append(sql, " ORDER BY %s DESC NULLS LAST, _weir_place DESC LIMIT 1 BY %s", order, key);
-    return g_string_free(sql, FALSE);
+    g_string_append(sql, ch_without_repeats(writer));
+    return texts_keep_string(writer->texts, sql);
 }
 
 /* Each key's last revision, which FINAL would hide if it is removed. */
-static char *stored_rows(const Merge *merge)
+static const char *stored_rows(const Merge *merge)
 {
     const ChWriter *writer = merge->writer;
-    gboolean history = writer->mode->kind == TABLE_VERSIONS;
-    g_autofree char *key = ch_key(writer), *awaited = ch_is_awaited(writer, merge->waiting);
+    gboolean history = plan_numbers_versions(writer->plan);
     GString *sql = g_string_new("SELECT ");
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        ch_append(sql, "%s AS _t%d, ", slot->name, (gint64)slot_index);
-    if (writer->mode->versioned)
+    FOR_EACH(const ChColumn, column, writer->columns)
+        ch_append(sql, "%s AS _t%d, ", column->name, (gint64)column_index);
+    if (plan_has_versions(writer->plan))
         g_string_append(sql, COLUMN_EARLIEST " AS _r_earliest, " COLUMN_LATEST
                                              " AS _r_latest, " COLUMN_DOUBTED " AS _t_doubted, ");
     ch_append(sql,
@@ -70,101 +65,86 @@ static char *stored_rows(const Merge *merge)
               " AS _t_removed, materialize(1) AS _t_found"
               " FROM %s WHERE %s ORDER BY %s" COLUMN_REVISION " DESC LIMIT 1 BY %s",
               merge->carried->str, merge->marks ? COLUMN_DELETED_AT : "NULL", history ? COLUMN_VERSION : "0",
-              merge->waiting->into, awaited, history ? COLUMN_VERSION " DESC, " : "", key);
-    return g_string_free(sql, FALSE);
+              merge->waiting->into, ch_is_awaited(writer, merge->waiting),
+              history ? COLUMN_VERSION " DESC, " : "", ch_key(writer));
+    return texts_keep_string(writer->texts, sql);
 }
 
 static void define_values(Merge *merge)
 {
     const ChWriter *writer = merge->writer;
-    FOR_EACH(const ChSlot, slot, writer->slots) {
-        gint64 n = slot_index;
-        if (writer->mode->versioned && !slot->in_key)
+    FOR_EACH(const ChColumn, column, writer->columns) {
+        gint64 n = column_index;
+        if (plan_has_versions(writer->plan) && !column->in_key)
             ch_append(merge->terms, "if(has(_s_absent, %d), _t%d, _s%d) AS _v%d, ", n, n, n, n);
         else
             ch_append(merge->terms, "identity(_s%d) AS _v%d, ", n, n);
     }
-    g_autofree char *new = ch_numbered(writer, "_v%d", FALSE), *old = ch_numbered(writer, "_t%d", FALSE);
-    g_autofree char *new_image = ch_image(new), *old_image = ch_image(old);
     ch_append(merge->terms,
               "%s AS _image, _image = %s AS _same, _t_found AND NOT _t_removed AS _exists,"
               " _exists AND _t_deleted_at IS NULL AS _live, ",
-              new_image, old_image);
+              ch_image(writer, ch_numbered(writer, "_v%d")), ch_image(writer, ch_numbered(writer, "_t%d")));
 }
 
-/* Where the order is unknown and they disagree, the stored row stays until a fetch settles it. With no way to
- * fetch, the later arrival wins. A fetch that came too soon must not lengthen the stored span, or the next
- * would be too soon as well. */
+/* A rejected fetch changes no span, but ends the doubt, as fetching it again would only be rejected again. */
 static void define_order(Merge *merge)
 {
+    static const SqlVersions ROW = {"_s_earliest", "_s_latest", "_s_deleted",
+                                    "_s_doubted",  "_t_found",  "if(_s_deleted, NOT _live, _live AND _same)",
+                                    "_t_earliest", "_t_latest", "_t_doubted"};
     const ChWriter *writer = merge->writer;
-    const json_t *filled = json_object_get(writer->record, "filled_from");
-    gint64 can_fetch = writer->mode->can_fetch;
-    if (!writer->mode->versioned) {
+    if (!plan_has_versions(writer->plan)) {
         g_string_append(merge->terms, "0 AS _stale, 0 AS _respanned, ");
         return;
     }
-    g_autofree char *key = ch_key_texts(writer, "_s%d");
-    ch_append(merge->terms, "%s AS _key, ", key);
+    ch_append(merge->terms, "%s AS _key, ", ch_key_texts(writer, "_s%d"));
     const char *const bounds[] = {"earliest", "latest", NULL};
     FOR_EACH_STRING(bound, bounds)
         ch_append(merge->terms,
                   "if(_t_found AND _v_found, greatest(ifNull(_r_%s, _v_%s), _v_%s), _r_%s) AS _t_%s, ", bound,
                   bound, bound, bound, bound);
+    Judging judging = {writer->plan->fetches_doubts, merge->waiting->settles_doubts,
+                       writer->record.base.first_load_from};
+    SqlVerdict verdict = order_judge_in_sql(&judging, &ROW, writer->texts);
     ch_append(
         merge->terms,
-        "ifNull(_s_earliest > _t_latest, 1) AS _newer, _s_rejected OR ifNull(%s, 0) AS _older,"
-        " %d AND NOT if(_s_deleted, NOT _live, _live AND _same) AS _disputed,"
-        " _older OR (_disputed AND NOT _newer) AS _stale,"
-        " if(_stale, _t_earliest, greatest(_s_earliest, ifNull(_t_earliest, _s_earliest))) AS _earliest,"
-        " if(_older, _t_latest, greatest(_s_latest, ifNull(_t_latest, _s_latest))) AS _latest,"
-        /* A record that the first load did not find, though this row is older, may have been deleted. */
-        " %d AND NOT _s_rejected AND (_s_doubted OR (NOT _t_found AND NOT _s_deleted AND _s_latest < %d)"
-        "  OR (NOT _newer AND (_disputed OR _t_doubted))) AS _doubted,"
+        "_s_rejected OR %s AS _older, _s_rejected OR %s AS _stale, if(_older, _t_earliest, %s) AS _earliest,"
+        " if(_older, _t_latest, %s) AS _latest, NOT _s_rejected AND %s AS _doubted,"
         " if(_older, _s_rejected AND _t_doubted, ifNull(_earliest != _t_earliest OR _latest != _t_latest"
         "  OR _doubted != _t_doubted, 1)) AS _respanned, ",
-        merge->waiting->settles_doubts ? "_s_earliest <= _t_latest" : "_s_latest < _t_earliest", can_fetch,
-        can_fetch, json_is_integer(filled) ? (gint64)json_integer_value(filled) : -G_MAXINT64);
-}
-
-/* Where a key can repeat in the source, an incremental read may bring an older row after a newer one. */
-static char *order_guard(const ChWriter *writer)
-{
-    gint64 cursor = schema_index(writer->schema, writer->mode->cursor);
-    if (cursor < 0 || writer->mode->key_is_unique || writer->load->whole)
-        return g_strdup("1");
-    g_autofree char *new = ch_format("_s%d", cursor), *old = ch_format("_t%d", cursor);
-    g_autofree char *new_order = ch_cursor_order(writer, new), *old_order = ch_cursor_order(writer, old);
-    return ch_format("ifNull(%s >= %s, 1)", new_order, old_order);
+        verdict.older, verdict.stale, verdict.earliest, verdict.latest, verdict.doubted);
 }
 
 static void define_change(Merge *merge)
 {
-    const Mode *mode = merge->writer->mode;
-    g_autofree char *in_order = order_guard(merge->writer);
+    const ChWriter *writer = merge->writer;
+    const WritePlan *plan = writer->plan;
+    const char *updates = plan->on_match == MATCH_KEEP ? "0" : "1";
+    if (plan->keeps_higher_cursor)
+        updates = TEXT(writer, "%s AND ifNull(%s >= %s, 1)", updates, ch_cursor(writer, "_s%d"),
+                       ch_cursor(writer, "_t%d"));
     g_string_append(merge->terms, "NOT _same OR (_t_deleted_at IS NOT NULL) != _s_deleted AS _differs, ");
-    if (mode->kind == TABLE_VERSIONS)
+    if (plan_numbers_versions(plan))
         g_string_append(merge->terms, "0 AS _removes, NOT _stale AND (NOT _exists OR _differs) AS _changes");
     else
         ch_append(merge->terms,
                   "_s_deleted AND %d AS _removes, NOT _stale AND multiIf(_removes, _exists,"
-                  " _exists, %d AND _differs AND %s, NOT (_s_deleted AND notEmpty(_s_absent))) AS _changes",
-                  (gint64)!mode->soft_delete,
-                  (gint64)(mode->conflict != CONFLICT_IGNORE || mode->kind == TABLE_LAST_READ), in_order);
+                  " _exists, _differs AND %s, NOT (_s_deleted AND notEmpty(_s_absent))) AS _changes",
+                  (gint64)(plan->deletes == DELETES_REMOVE), updates);
 }
 
 /* A new revision replaces the whole row, so it must bring along the columns that the source does not have. */
 static void put_other_columns(Merge *merge)
 {
     const ChWriter *writer = merge->writer;
-    gint64 resets = writer->mode->conflict == CONFLICT_REPLACE || writer->mode->kind == TABLE_VERSIONS;
-    FOR_EACH_JSON(column, writer->columns) {
+    gint64 resets = writer->plan->on_match == MATCH_REPLACE || plan_numbers_versions(writer->plan);
+    FOR_EACH_JSON(column, writer->live) {
         const char *name = json_text(column, "name");
         gint64 n = (gint64)column_index;
         if (*json_text(column, "default") || g_str_has_prefix(name, RESERVED_PREFIX) ||
-            ch_has_slot(writer, name))
+            ch_has_column(writer, name))
             continue;
-        g_autofree char *quoted = ch_format("%I", name);
+        const char *quoted = TEXT(writer, "%I", name);
         ch_append(merge->carried, "%s AS _o%d, ", quoted, n);
         ch_append(put(merge, quoted),
                   "if(_changes AND (_removes OR %d), defaultValueOfArgumentType(_o%d), _o%d)", resets, n, n);
@@ -174,10 +154,10 @@ static void put_other_columns(Merge *merge)
 static void put_revision(Merge *merge)
 {
     const ChWriter *writer = merge->writer;
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        ch_append(put(merge, slot->name),
-                  slot->in_key ? "_s%d" : "multiIf(NOT _changes, _t%d, _removes, NULL, _v%d)",
-                  (gint64)slot_index, (gint64)slot_index);
+    FOR_EACH(const ChColumn, column, writer->columns)
+        ch_append(put(merge, column->name),
+                  column->in_key ? "_s%d" : "multiIf(NOT _changes, _t%d, _removes, NULL, _v%d)",
+                  (gint64)column_index, (gint64)column_index);
     put_other_columns(merge);
     ch_append(put(merge, COLUMN_SYNCED_AT), "if(_changes, %s, _t_synced_at)", merge->stamp);
     ch_append(put(merge, COLUMN_REVISION),
@@ -186,43 +166,41 @@ static void put_revision(Merge *merge)
     if (merge->marks)
         ch_append(put(merge, COLUMN_DELETED_AT), "multiIf(NOT _changes, _t_deleted_at, _s_deleted, %s, NULL)",
                   merge->stamp);
-    if (writer->mode->kind == TABLE_VERSIONS)
+    if (plan_numbers_versions(writer->plan))
         ch_append(put(merge, COLUMN_VERSION),
                   "if(_changes, greatest(_s_earliest, _t_version + 1), _t_version)");
-    if (writer->mode->versioned) {
+    if (plan_has_versions(writer->plan)) {
         ch_append(put(merge, COLUMN_EARLIEST), "_earliest");
         ch_append(put(merge, COLUMN_LATEST), "_latest");
         ch_append(put(merge, COLUMN_DOUBTED), "_doubted");
     }
 }
 
-static void append_sightings(GString *sql, const Merge *merge)
+static void append_spans(GString *sql, const Merge *merge)
 {
     const ChWriter *writer = merge->writer;
-    g_autofree char *key = ch_key_texts(writer, "_s%d"), *awaited = ch_key_texts(writer, NULL);
     ch_append(sql,
               " LEFT JOIN (SELECT _weir_key, max(" COLUMN_EARLIEST ") AS _v_earliest, max(" COLUMN_LATEST
               ") AS _v_latest, count() > 0 AS _v_found FROM %s WHERE _weir_key IN (SELECT %s FROM %s)"
               " GROUP BY _weir_key) AS v ON %s = _weir_key",
-              writer->sightings, awaited, merge->waiting->from, key);
+              writer->spans, ch_key_texts(writer, NULL), merge->waiting->from, ch_key_texts(writer, "_s%d"));
 }
 
 static gboolean run(ChWriter *writer, const Merge *merge, const char *into, const char *condition,
                     GError **error)
 {
-    g_autofree char *waiting = ch_waiting_rows(writer, merge->waiting, merge->lone_keys),
-                    *stored = stored_rows(merge);
     g_autoptr(GString) sql = g_string_new(NULL);
     ch_append(sql, "INSERT INTO %s (%s) WITH %s SELECT %s FROM (%s) AS s LEFT JOIN (%s) AS t", into,
-              merge->names->str, merge->terms->str, merge->values->str, waiting, stored);
+              merge->names->str, merge->terms->str, merge->values->str,
+              ch_waiting_rows(writer, merge->waiting, merge->lone_keys), stored_rows(merge));
     const char *joint = "ON";
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        if (slot->in_key) {
-            ch_append(sql, " %s _s%d = _t%d", joint, (gint64)slot_index, (gint64)slot_index);
+    FOR_EACH(const ChColumn, column, writer->columns)
+        if (column->in_key) {
+            ch_append(sql, " %s _s%d = _t%d", joint, (gint64)column_index, (gint64)column_index);
             joint = "AND";
         }
-    if (writer->mode->versioned)
-        append_sightings(sql, merge);
+    if (plan_has_versions(writer->plan))
+        append_spans(sql, merge);
     ch_append(sql, " WHERE (%s)", condition);
     g_string_truncate(merge->names, 0);
     g_string_truncate(merge->values, 0);
@@ -230,29 +208,29 @@ static gboolean run(ChWriter *writer, const Merge *merge, const char *into, cons
 }
 
 /* Before the rows, whose statement then finds nothing to do for these, unless the other lane came between. */
-static gboolean add_sightings(ChWriter *writer, Merge *merge, GError **error)
+static gboolean add_spans(ChWriter *writer, Merge *merge, GError **error)
 {
     ch_append(put(merge, "_weir_key"), "_key");
     ch_append(put(merge, COLUMN_EARLIEST), "_earliest");
     ch_append(put(merge, COLUMN_LATEST), "_latest");
     ch_append(put(merge, COLUMN_REVISION), "toUnixTimestamp64Micro(now64(6))");
-    return run(writer, merge, writer->sightings,
+    return run(writer, merge, writer->spans,
                "_respanned AND _exists AND NOT (_differs OR _older OR _doubted OR _t_doubted)", error);
 }
 
 /* A version that arrives late goes below the newest, unless the table has it already. */
 static gboolean add_late(ChWriter *writer, Merge *merge, GError **error)
 {
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        ch_append(put(merge, slot->name), "_v%d", (gint64)slot_index);
+    FOR_EACH(const ChColumn, column, writer->columns)
+        ch_append(put(merge, column->name), "_v%d", (gint64)column_index);
     ch_append(put(merge, COLUMN_SYNCED_AT), "%s", merge->stamp);
     ch_append(put(merge, COLUMN_DELETED_AT), "if(_s_deleted, %s, NULL)", merge->stamp);
     ch_append(put(merge, COLUMN_VERSION), "least(_s_earliest, _t_version - 1)");
-    g_autofree char *columns = ch_columns(writer, FALSE), *image = ch_image(columns);
-    g_autofree char *awaited = ch_is_awaited(writer, merge->waiting);
-    g_autofree char *unseen = ch_format("_stale AND NOT _s_rejected AND (_image, _s_deleted) NOT IN"
-                                        " (SELECT %s, " COLUMN_DELETED_AT " IS NOT NULL FROM %s WHERE %s)",
-                                        image, merge->waiting->into, awaited);
+    const char *unseen = TEXT(writer,
+                              "_stale AND NOT _s_rejected AND (_image, _s_deleted) NOT IN"
+                              " (SELECT %s, " COLUMN_DELETED_AT " IS NOT NULL FROM %s WHERE %s)",
+                              ch_image(writer, ch_column_list(writer)), merge->waiting->into,
+                              ch_is_awaited(writer, merge->waiting));
     return run(writer, merge, merge->waiting->into, unseen, error);
 }
 
@@ -266,14 +244,14 @@ gboolean ch_merge(ChWriter *writer, const ChWaiting *waiting, gboolean lone_keys
                            g_string_new(NULL),
                            g_string_new(NULL),
                            g_string_new(NULL),
-                           ch_instant(waiting->stamp)};
+                           ch_instant(writer, waiting->stamp)};
     define_values(&merge);
     define_order(&merge);
     define_change(&merge);
-    if (writer->mode->versioned && writer->had_rows && !add_sightings(writer, &merge, error))
+    if (plan_has_versions(writer->plan) && writer->had_rows && !add_spans(writer, &merge, error))
         return FALSE;
     put_revision(&merge);
     return run(writer, &merge, waiting->into, "_changes OR _respanned", error) &&
-           (writer->mode->kind != TABLE_VERSIONS || !writer->mode->versioned ||
+           (!plan_numbers_versions(writer->plan) || !plan_has_versions(writer->plan) ||
             add_late(writer, &merge, error));
 }

@@ -1,6 +1,5 @@
 /* Makes the table, and grows it to fit: columns are added and widened, never dropped or narrowed. */
 #include "adapters/clickhouse/writer.h"
-#include "adapters/metadata.h"
 
 static const char *const RESERVED_COLUMNS[] = {"_row_exists",   "_block_number",
                                                "_block_offset", "_weir_place",
@@ -10,82 +9,48 @@ static const char *const RESERVED_COLUMNS[] = {"_row_exists",   "_block_number",
                                                COLUMN_EARLIEST, COLUMN_LATEST,
                                                COLUMN_DOUBTED,  NULL};
 
-const ChSlot *ch_slot(const ChWriter *writer, const char *field)
+static void column_free(gpointer data)
 {
-    int index = schema_index(writer->schema, field);
-    return index < 0 ? NULL : writer->slots->pdata[index];
+    ChColumn *column = data;
+    g_free(column->name);
+    g_free(column->type_name);
+    g_free(column);
 }
 
-gboolean ch_has_slot(const ChWriter *writer, const char *column)
+ChType ch_recorded_type(const json_t *long_numbers, const Column *column)
 {
-    g_autofree char *name = ch_format("%I", column);
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        if (g_str_equal(slot->name, name))
-            return TRUE;
-    return FALSE;
-}
-
-char *ch_columns(const ChWriter *writer, gboolean typed)
-{
-    GString *list = g_string_new(NULL);
-    FOR_EACH(const ChSlot, slot, writer->slots)
-        ch_append(list_next(list), typed ? "%s %s" : "%s", slot->name, slot->type_name);
-    return g_string_free(list, FALSE);
-}
-
-char *ch_key(const ChWriter *writer)
-{
-    GString *list = g_string_new(NULL);
-    FOR_EACH_STRING(field, writer->mode->key)
-        g_string_append(list_next(list), ch_slot(writer, field)->name);
-    return g_string_free(list, FALSE);
-}
-
-static void slot_free(gpointer data)
-{
-    ChSlot *slot = data;
-    g_free(slot->name);
-    g_free(slot->type_name);
-    g_free(slot);
-}
-
-ChType ch_recorded_type(const json_t *record, const Column *column)
-{
-    return json_has_string(json_object_get(record, "long_numbers"), column->name)
-               ? (ChType){.kind = TYPE_TEXT}
-               : ch_type_of(column);
+    return json_has_string(long_numbers, column->name) ? (ChType){.kind = TYPE_TEXT} : ch_type_of(column);
 }
 
 /* Appends the columns that the table lacks to `added`, and sets *widens if another needs a new type. */
-static gboolean make_slots(ChWriter *writer, const json_t *names, GPtrArray *added, gboolean *widens,
-                           GError **error)
+static gboolean describe_columns(ChWriter *writer, GPtrArray *added, gboolean *widens, GError **error)
 {
-    g_clear_pointer(&writer->slots, g_ptr_array_unref);
-    writer->slots = g_ptr_array_new_with_free_func(slot_free);
+    g_clear_pointer(&writer->columns, g_ptr_array_unref);
+    writer->columns = g_ptr_array_new_with_free_func(column_free);
     FOR_EACH(const Column, column, writer->schema->columns) {
-        const char *name = json_text(names, column->name);
+        const char *name = record_column(&writer->record.base, column->name);
         const char *stored_name = json_text(ch_seen_column(writer, name), "type");
-        gboolean in_key = mode_uses_key(writer->mode) && strv_has(writer->mode->key, column->name);
-        ChType type = ch_recorded_type(writer->record, column), stored;
+        gboolean in_key = strv_has(writer->plan->key, column->name);
+        ChType type = ch_recorded_type(writer->record.long_numbers, column), stored;
         type.nullable = !in_key || (!stored_name && writer->had_rows);
         if (stored_name && !ch_type_parse(stored_name, &stored))
             return fail_as(error, ERROR_INVALID,
                            "Weir cannot write the %s of column %s in %s.%s; change its type, or drop it",
-                           stored_name, name, writer->target.schema, writer->target.table);
+                           stored_name, name, writer->target->schema, writer->target->table);
         type = stored_name ? ch_type_widen(stored, type) : type;
-        ChSlot *slot = g_new(ChSlot, 1);
-        *slot = (ChSlot){ch_format("%I", name), ch_type_name(type), type, in_key};
-        g_ptr_array_add(writer->slots, slot);
+        ChColumn *described = g_new(ChColumn, 1);
+        *described = (ChColumn){ch_format("%I", name), ch_type_name(type), type, in_key};
+        g_ptr_array_add(writer->columns, described);
         if (!stored_name)
-            g_ptr_array_add(added, ch_format("%s %s", slot->name, slot->type_name));
-        *widens |= stored_name && !g_str_equal(stored_name, slot->type_name);
+            g_ptr_array_add(added, ch_format("%s %s", described->name, described->type_name));
+        *widens |= stored_name && !g_str_equal(stored_name, described->type_name);
     }
     return TRUE;
 }
 
 static void add_metadata(const ChWriter *writer, GPtrArray *added)
 {
-    g_autoptr(Schema) shown = metadata_columns(writer->mode);
+    g_autoptr(Schema) shown = plan_metadata(writer->plan);
     FOR_EACH(const Column, column, shown->columns) {
         ChType type = ch_type_of(column);
         type.nullable = column->nullable;
@@ -93,7 +58,7 @@ static void add_metadata(const ChWriter *writer, GPtrArray *added)
         if (!ch_seen_column(writer, column->name))
             g_ptr_array_add(added, ch_format("%s %s", column->name, type_name));
     }
-    gboolean replaces = mode_uses_key(writer->mode), spans = replaces && writer->mode->versioned;
+    gboolean replaces = writer->plan->key != NULL, spans = plan_judges_versions(writer->plan);
     const struct {
         gboolean needed;
         const char *name, *type;
@@ -111,19 +76,20 @@ static void add_metadata(const ChWriter *writer, GPtrArray *added)
 
 static gboolean create_table(ChWriter *writer, GPtrArray *added, GError **error)
 {
-    if (!writer->target.may_create)
-        return fail_missing_table(&writer->target, error);
+    if (!writer->target->may_create)
+        return fail_missing_table(writer->target, error);
     g_autoptr(GString) columns = g_string_new(NULL);
     FOR_EACH(const char, definition, added)
         g_string_append(list_next(columns), definition);
-    g_autofree char *engine = ch_engine(writer);
-    /* The record names the table first, so that the other lane does not take it for a stranger's. */
+    /* The record names the table first, so that the other lane does not take it for a stranger's. It must not
+     * yet name the columns, which would look lost. */
     g_autofree char *uuid = g_uuid_string_random();
-    return ch_store(writer, json_pack("{s{ss}}", "exchange", "identity", uuid), error) &&
-           ch_run(writer, error,
-                  "CREATE TABLE %s UUID %L (%s, INDEX " COLUMN_SYNCED_AT " " COLUMN_SYNCED_AT
-                  " TYPE minmax) %s",
-                  writer->table, uuid, columns->str, engine);
+    record_amend(&writer->record.base, NULL);
+    member_set_json(&writer->record.exchange, json_pack("{ss}", "identity", uuid));
+    return ch_store(writer, NULL, error) && ch_run(writer, error,
+                                                   "CREATE TABLE %s UUID %L (%s, INDEX " COLUMN_SYNCED_AT
+                                                   " " COLUMN_SYNCED_AT " TYPE minmax) %s",
+                                                   writer->table, uuid, columns->str, ch_engine(writer));
 }
 
 static gboolean add_columns(const ChWriter *writer, GPtrArray *added, GError **error)
@@ -151,8 +117,7 @@ json_t *ch_new_long_numbers(const ChWriter *writer, const Batch *batch)
 {
     json_t *fields = json_array();
     FOR_EACH(const Column, column, batch->schema->columns)
-        if (ch_is_unsized(column) &&
-            !json_has_string(json_object_get(writer->record, "long_numbers"), column->name) &&
+        if (ch_is_unsized(column) && !json_has_string(writer->record.long_numbers, column->name) &&
             outgrows(batch, column_index))
             json_array_append_new(fields, json_string(column->name));
     return fields;
@@ -162,36 +127,29 @@ gboolean ch_note_long_numbers(ChWriter *writer, json_t *fields, GError **error)
 {
     if (json_array_size(fields) == 0)
         return TRUE;
-    json_array_extend(fields, json_object_get(writer->record, "long_numbers"));
-    return ch_store(writer, json_pack("{sO}", "long_numbers", fields), error);
+    json_array_extend(fields, writer->record.long_numbers);
+    member_set_json(&writer->record.long_numbers, json_incref(fields));
+    return ch_store(writer, NULL, error);
 }
 
 gboolean ch_fit(ChWriter *writer, Schema *schema, GError **error)
 {
-    Schema *kept = schema_ref(schema);
-    g_clear_pointer(&writer->schema, schema_unref);
-    writer->schema = kept;
-    g_autoptr(json_t) growth =
-        record_growth(writer->record, schema, &(NameRules){LONGEST_NAME, RESERVED_COLUMNS});
-    const json_t *names = json_object_get(json_object_size(growth) ? growth : writer->record, "names");
-    g_autoptr(GPtrArray) added = g_ptr_array_new_with_free_func(g_free);
-    gboolean widens = FALSE, exists = ch_seen(writer, writer->target.table) != NULL;
-    if (!make_slots(writer, names, added, &widens, error))
+    schema_replace(&writer->schema, schema);
+    record_grow(&writer->record.base, schema, &(NameRules){LONGEST_NAME, RESERVED_COLUMNS});
+    g_autoptr(GPtrArray) added = texts_new();
+    gboolean widens = FALSE;
+    if (!describe_columns(writer, added, &widens, error))
         return FALSE;
     add_metadata(writer, added);
-    if (added->len > 0 &&
-        (!(exists ? add_columns(writer, added, error) : create_table(writer, added, error)) ||
-         !ch_hold(writer, error)))
-        return FALSE;
-    /* Taken anew, as the other lane may have grown the record meanwhile. */
+    /* Afterwards it starts again, as the other lane may have grown the record meanwhile. */
     if (added->len > 0)
-        return ch_fit(writer, schema, error);
-    FOR_EACH(const Column, column, json_object_size(growth) ? schema->columns : NULL)
-        schema_put(writer->fields, column);
-    if (!ch_store(writer, g_steal_pointer(&growth), error))
+        return (ch_identity(writer) ? add_columns(writer, added, error)
+                                    : create_table(writer, added, error)) &&
+               ch_hold(writer, error) && ch_fit(writer, schema, error);
+    if (!ch_store(writer, NULL, error))
         return FALSE;
-    /* A rebuild under another key starts from an empty shadow, which gets the right shape then. */
-    if (!ch_engine_fits(writer) && writer->load->rebuild)
+    /* A rebuild under another key starts from an empty shadow, which gets the right engine then. */
+    if (!ch_engine_fits(writer) && writer->plan->rebuilds)
         return TRUE;
     return ((!widens && ch_engine_fits(writer) && ch_partitions_fit(writer)) || ch_reshape(writer, error)) &&
            ch_refresh_view(writer, error);

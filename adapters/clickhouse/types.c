@@ -16,23 +16,23 @@ static ChType decimal(gint64 precision, gint64 scale)
     return fits ? (ChType){TYPE_DECIMAL, (int)precision, (int)scale, FALSE} : (ChType){.kind = TYPE_TEXT};
 }
 
-/* "numeric(12,2)" or "Decimal(12, 2)". */
+/* "Decimal(12, 2)". */
 static ChType decimal_named(const char *name)
 {
-    const char *open = name ? strchr(name, '(') : NULL, *comma = open ? strchr(open, ',') : NULL;
+    const char *open = strchr(name, '('), *comma = open ? strchr(open, ',') : NULL;
     return decimal(open ? g_ascii_strtoll(open + 1, NULL, 10) : 0,
                    comma ? g_ascii_strtoll(comma + 1, NULL, 10) : 0);
 }
 
 gboolean ch_is_unsized(const Column *column)
 {
-    return column->type == TYPE_DECIMAL && !(column->pg_type && strchr(column->pg_type, '('));
+    return column->type == TYPE_DECIMAL && column->precision == 0;
 }
 
 ChType ch_type_of(const Column *column)
 {
     if (column->type == TYPE_DECIMAL)
-        return ch_is_unsized(column) ? decimal(38, 9) : decimal_named(column->pg_type);
+        return ch_is_unsized(column) ? decimal(38, 9) : decimal(column->precision, column->scale);
     Type kind = column->type == TYPE_TIMESTAMP ? TYPE_INSTANT : column->type;
     return (ChType){.kind = NAMES[kind] ? kind : TYPE_TEXT};
 }

@@ -1,11 +1,11 @@
 /* A cell's text as RowBinary. */
-#include <errno.h>
 #include <math.h>
 
 #include "adapters/clickhouse/types.h"
 #include "core/schema/exact.h"
 
-enum { LIMBS = 8, LONGEST_FLOAT = 400 };
+enum { LIMBS = 8 };
+G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 /* 1900-01-01 and 2300-01-01 */
 #define FIRST_INSTANT (-25567 * G_TIME_SPAN_DAY)
@@ -13,8 +13,7 @@ enum { LIMBS = 8, LONGEST_FLOAT = 400 };
 
 void ch_encode_int(GString *out, gint64 value, gsize size)
 {
-    gint64 little = GINT64_TO_LE(value);
-    g_string_append_len(out, (const char *)&little, (gssize)size);
+    g_string_append_len(out, (const char *)&value, (gssize)size);
 }
 
 void ch_encode_length(GString *out, gsize length)
@@ -26,45 +25,29 @@ void ch_encode_length(GString *out, gsize length)
 
 static gboolean encode_bool(GString *out, const char *text, gsize length)
 {
-    gboolean yes = length == 1 ? *text == 't' || *text == '1' : length == 4 && !memcmp(text, "true", 4);
-    gboolean no = length == 1 ? *text == 'f' || *text == '0' : length == 5 && !memcmp(text, "false", 5);
+    gboolean yes, fits = exact_bool(text, length, &yes);
     g_string_append_c(out, (char)yes);
-    return yes || no;
+    return fits;
 }
 
 static gboolean encode_integer(GString *out, const char *text, gsize length, gsize size)
 {
-    gboolean negative = length > 0 && *text == '-';
-    guint64 magnitude = 0, most = (G_GUINT64_CONSTANT(1) << (8 * size - 1)) - !negative;
-    if (length == (gsize)negative || length - negative > 19)
+    gint64 number, most = G_MAXINT64 >> (64 - 8 * size);
+    if (!exact_integer(text, length, &number))
         return FALSE;
-    for (gsize i = negative; i < length; i++) {
-        if (!g_ascii_isdigit(text[i]))
-            return FALSE;
-        magnitude = magnitude * 10 + (text[i] - '0');
-    }
-    ch_encode_int(out, (gint64)(negative ? -magnitude : magnitude), size);
-    return magnitude <= most;
+    ch_encode_int(out, number, size);
+    return number <= most && number >= -most - 1;
 }
 
 static gboolean encode_float(GString *out, const char *text, gsize length, gboolean single)
 {
-    char whole[LONGEST_FLOAT + 1], *end;
-    if (length == 0 || length > LONGEST_FLOAT)
+    double wide;
+    if (!exact_float(text, length, &wide))
         return FALSE;
-    memcpy(whole, text, length);
-    whole[length] = '\0';
-    union {
-        double value;
-        gint64 bits;
-    } wide = {g_ascii_strtod(whole, &end)};
-    gboolean lost = errno == ERANGE && (wide.value == 0 || isinf(wide.value));
-    union {
-        float value;
-        gint32 bits;
-    } narrow = {single ? (float)wide.value : 0};
-    ch_encode_int(out, single ? narrow.bits : wide.bits, single ? 4 : 8);
-    return !*end && !lost && (!single || !isinf(narrow.value) || isinf(wide.value));
+    float narrow = single ? (float)wide : 0;
+    g_string_append_len(out, single ? (const char *)&narrow : (const char *)&wide,
+                        single ? sizeof narrow : sizeof wide);
+    return !isinf(narrow) || isinf(wide);
 }
 
 static void multiply_add(guint32 *limbs, guint count, guint32 factor, guint64 carry)

@@ -1,4 +1,4 @@
-/* What the ClickHouse adapter's files share.
+/* The ClickHouse driver. Each file calls only those listed above it here.
  *
  * There are no transactions. In their place:
  * - The statements on a table take turns, as they share a query id.
@@ -7,16 +7,17 @@
  * - What must show all at once is built in a shadow of the table, and exchanged with it. */
 #pragma once
 
+#include "adapters/adapter.h"
 #include "adapters/clickhouse/client.h"
 #include "adapters/clickhouse/types.h"
-#include "adapters/ledger.h"
 #include "core/strv.h"
+#include "core/texts.h"
 
 /* The engine's own: of the rows with one sorting key, FINAL keeps the last revision, unless it is removed. */
 #define COLUMN_REVISION "_weir_revision"
 #define COLUMN_REMOVED "_weir_removed"
 /* Where events mix with reads: when the row, or its absence, was last known to be true. A row that is seen
- * again unchanged gets its later span in a narrow table of sightings. */
+ * again unchanged gets its later span in a narrow table of spans. */
 #define COLUMN_EARLIEST "_weir_earliest"
 #define COLUMN_LATEST "_weir_latest"
 #define COLUMN_DOUBTED "_weir_doubted"
@@ -25,16 +26,13 @@
 #define WAITING_COLUMNS                                                                                      \
     "_weir_place Int64, _weir_round UInt32, _weir_rejected UInt8, _weir_deleted UInt8, " COLUMN_EARLIEST     \
     " Int64, " COLUMN_LATEST " Int64, " COLUMN_DOUBTED " UInt8, _weir_absent Array(UInt32)"
+/* Unlike the keyword, it is ignored by a table that replaces no rows. */
+#define FINAL_SETTING " SETTINGS final = 1"
 #define INSTANT_TYPE "DateTime64(6, 'UTC')"
 /* Or a power cut could keep a checkpoint and lose its rows. */
 #define DURABLE "fsync_after_insert = 1, fsync_part_directory = 1"
 
 enum { LONGEST_NAME = 63 };
-
-typedef struct {
-    Destination base;
-    Ch *ch;
-} ChDestination;
 
 /* A column of the batches, as the table has it. */
 typedef struct {
@@ -42,42 +40,53 @@ typedef struct {
     char *type_name;
     ChType type;
     gboolean in_key;
-} ChSlot;
+} ChColumn;
 
 typedef struct {
-    Writer base;
+    Record base;
+    json_t *exchange;     /* changes to the record that hold once the table has their "identity" */
+    json_t *pending;      /* events that count as written, and wait in an incoming table */
+    json_t *last_block;   /* {"identity", "number"} of the latest insert */
+    json_t *long_numbers; /* the fields whose numbers only text can hold */
+    gint64 load_started_at;
+} ChRecord;
+
+typedef struct {
     Ch *ch;
-    Target target;
-    const Mode *mode;
-    const Load *load;
-    char *turn;
-    char *scratch; /* starts the names of this table's helpers */
+    const Target *target;
+    const WritePlan *plan;
+    GPtrArray *names; /* owns the next nine */
+    const char *turn;
+    const char *scratch; /* starts the names of this table's helpers */
     /* Qualified and quoted. The last two are this worker's own, so its successor can take them away. */
-    char *table, *ledger, *rejects, *sightings, *stage, *incoming, *shadow;
+    const char *table, *ledger, *rejects, *spans, *stage, *incoming, *shadow;
+    GPtrArray *texts; /* emptied before each batch */
 
-    /* As of the last look. */
-    json_t *record;
-    json_t *tables;  /* by name: the table, its view and its helpers */
-    json_t *columns; /* the table's, in order */
-    json_t *blocks;  /* [first, last] of the numbers of its inserts; NULL when it has no rows */
-    gint64 now;      /* by the server's clock */
+    /* As of the last look, which discards any change to the record that has not been stored. */
+    ChRecord record;
+    json_t *tables; /* by name: the table, its view and its helpers */
+    json_t *live;   /* the table's columns, in order */
+    json_t *blocks; /* [first, last] of the numbers of its inserts; NULL when it has no rows */
+    gint64 now;     /* by the server's clock */
 
-    json_t *checkpoint;
-    Schema *fields, *schema;
-    GPtrArray *slots;
-    char *waiting_shape; /* the columns that the stage or the incoming table was last given */
+    Schema *schema;
+    GPtrArray *columns;
+    char *waiting_columns; /* that the stage or the incoming table was last given */
     gboolean had_rows;
     gboolean filling; /* rows need no comparing, only adding */
     gboolean has_incoming, has_shadow;
     gboolean has_pending; /* the record may point to the incoming table */
-    gint64 staged_rows;
     GString *buffer;
 
     /* Each statement has a fixed cost, so a first load gathers several batches in the buffer. */
-    json_t *gathered; /* the changes to the record that go with them; NULL when there are none */
+    gboolean gathering;
+    Advance gathered;
     gint64 gathered_rows;
     gboolean has_written; /* the first batch never waits, so that every attempt gets further */
 } ChWriter;
+
+/* As ch_format(). */
+#define TEXT(writer, ...) texts_keep((writer)->texts, ch_format(__VA_ARGS__))
 
 /* Rows on their way into the table, or its shadow. */
 typedef struct {
@@ -88,114 +97,118 @@ typedef struct {
     gboolean settles_doubts;
 } ChWaiting;
 
-/* ledger.c. Formats are those of ch_format(). */
+/* queries.c: statements in the table's turn, and what the last look found. Formats are those of ch_format().
+ */
 json_t *ch_query(const ChWriter *writer, GError **error, const char *format, ...);
 gboolean ch_run(const ChWriter *writer, GError **error, const char *format, ...);
-/* A table of this database as last seen, or NULL. */
+gboolean ch_count(const ChWriter *writer, const char *table, const char *condition, gint64 *count,
+                  GError **error);
+const char *ch_instant(const ChWriter *writer, gint64 instant);
+/* Adds to *count the rows whose _weir_synced_at is among `stamps` from `first`. */
+gboolean ch_count_stamped(const ChWriter *writer, const char *table, gint64 first, gint64 stamps,
+                          gint64 *count, GError **error);
+/* Where `role` is "incoming" or "shadow". Not quoted. */
+const char *ch_scratch_name(const ChWriter *writer, const char *role, gint64 fence);
+const char *ch_view_name(const ChWriter *writer, gboolean taken);
+gboolean ch_look(ChWriter *writer, gboolean with_ledger, GError **error);
+/* A table of this database, or a column of the table, as last seen; or NULL. */
 const json_t *ch_seen(const ChWriter *writer, const char *name);
 const json_t *ch_seen_column(const ChWriter *writer, const char *name);
-/* Where `role` is "incoming" or "shadow". Not quoted. */
-char *ch_scratch_name(const ChWriter *writer, const char *role, gint64 fence);
+const char *ch_identity(const ChWriter *writer);
 
-gboolean ch_attach(ChWriter *writer, GError **error);
-/* Looks again, and fails unless the table is still this writer's. */
-gboolean ch_hold(ChWriter *writer, GError **error);
-/* Takes `changes`. */
-gboolean ch_store(ChWriter *writer, json_t *changes, GError **error);
-/* Runs an INSERT that ends in a WHERE clause, unless the table has been taken over. With `data`, it selects
- * from input(). */
-gboolean ch_insert(ChWriter *writer, const char *sql, const GString *data, GError **error);
-
-gboolean ch_forget(ChWriter *writer, GError **error);
-
-/* table.c */
-/* Makes the table, or grows it, and sets `schema` and `slots`. */
-gboolean ch_fit(ChWriter *writer, Schema *schema, GError **error);
-/* The fields whose numbers only text can hold, less those that the record knows. */
-json_t *ch_new_long_numbers(const ChWriter *writer, const Batch *batch);
-/* Records them, for ch_fit() to widen. */
-gboolean ch_note_long_numbers(ChWriter *writer, json_t *fields, GError **error);
-/* The type that a field needs, given what the record knows of its values. */
-ChType ch_recorded_type(const json_t *record, const Column *column);
-const ChSlot *ch_slot(const ChWriter *writer, const char *field);
-gboolean ch_has_slot(const ChWriter *writer, const char *column);
-/* "a, b", or with `typed` "a Int32, b String". */
-char *ch_columns(const ChWriter *writer, gboolean typed);
-char *ch_key(const ChWriter *writer);
+/* clauses.c. Waiting rows have the values _s0, _s1…, and the stored ones _t0, _t1…. */
+const ChColumn *ch_column(const ChWriter *writer, const char *field);
+gboolean ch_has_column(const ChWriter *writer, const char *name);
+/* "a, b", and "a Int32, b String". */
+const char *ch_column_list(const ChWriter *writer);
+const char *ch_typed_columns(const ChWriter *writer);
+/* The columns by which stored rows are found, or else by which repeats are. */
+const char *ch_key(const ChWriter *writer);
+/* `format` has a %d for the column's number. */
+const char *ch_numbered(const ChWriter *writer, const char *format);
+/* The exact bytes of a list of values. */
+const char *ch_image(const ChWriter *writer, const char *values);
+/* The key as an array of texts. `format` is as for ch_numbered(), or NULL for the table's own columns. */
+const char *ch_key_texts(const ChWriter *writer, const char *format);
+/* A query for the _weir_key texts of the rows that an event has told of since the read began. */
+const char *ch_disturbed_keys(const ChWriter *writer);
+/* The plan's cursor in a form that sorts; NULL when there is none. `format` is as for ch_key_texts(). */
+const char *ch_cursor(const ChWriter *writer, const char *format);
+/* What follows a query of waiting rows to leave out those that a newer one repeats. */
+const char *ch_without_repeats(const ChWriter *writer);
+/* Conditions: the row has the key of a waiting one; it is not marked as deleted. */
+const char *ch_is_awaited(const ChWriter *writer, const ChWaiting *waiting);
+const char *ch_is_live(const ChWriter *writer);
 
 /* engine.c */
 gboolean ch_engine_fits(const ChWriter *writer);
 gboolean ch_partitions_fit(const ChWriter *writer);
 gboolean ch_has_ttl(const ChWriter *writer);
 /* From "ENGINE" to the end of a CREATE TABLE. */
-char *ch_engine(const ChWriter *writer);
+const char *ch_engine(const ChWriter *writer);
 gboolean ch_index_layout(const ChWriter *writer, GError **error);
-char *ch_view_name(const ChWriter *writer, gboolean taken);
 gboolean ch_refresh_view(const ChWriter *writer, GError **error);
 
+/* ledger.c */
+gboolean ch_attach(ChWriter *writer, Found *found, GError **error);
+/* Looks again, and fails unless the table is still this writer's. */
+gboolean ch_hold(ChWriter *writer, GError **error);
+/* Stores the changes to the record. `advance` may be NULL. */
+gboolean ch_store(ChWriter *writer, const Advance *advance, GError **error);
+/* Runs an INSERT that ends in a WHERE clause, unless the table has been taken over. With `data`, it selects
+ * from input(). */
+gboolean ch_insert(ChWriter *writer, const char *sql, const GString *data, GError **error);
+/* The same, unless waiting rows have been lost. */
+gboolean ch_insert_waiting(ChWriter *writer, const ChWaiting *waiting, const char *sql, GError **error);
+gboolean ch_forget(ChWriter *writer, GError **error);
+
 /* shadow.c */
-/* An empty shadow, with the engine and the types that the mode and the slots need. */
+/* An empty shadow, with the engine and the types that the plan and the columns need. */
 gboolean ch_shadow_make(ChWriter *writer, GError **error);
-/* `changes` to the record, which it takes, count from the moment of the exchange. */
-gboolean ch_shadow_exchange(ChWriter *writer, json_t *changes, GError **error);
+/* The changes to the record count from the moment of the exchange. */
+gboolean ch_shadow_exchange(ChWriter *writer, GError **error);
 /* Moves the rows to a table with the right engine and types. */
 gboolean ch_reshape(ChWriter *writer, GError **error);
 
-/* clauses.c. Waiting rows have the values _s0, _s1…, and the stored ones _t0, _t1…. */
-/* `format` has a %d for the slot's number. */
-char *ch_numbered(const ChWriter *writer, const char *format, gboolean key_only);
-/* The exact bytes of a list of values. */
-char *ch_image(const char *values);
-/* The key as an array of texts. `format` is as for ch_numbered(), or NULL for the table's own columns. */
-char *ch_key_texts(const ChWriter *writer, const char *format);
-/* A query for the _weir_key texts of the rows that an event has told of since the read began. */
-char *ch_disturbed_keys(const ChWriter *writer);
-/* `value`, of the cursor's column, in a form that sorts. NULL when there is no cursor. */
-char *ch_cursor_order(const ChWriter *writer, const char *value);
-char *ch_instant(gint64 instant);
-/* A condition: the row has the key of a waiting one. */
-char *ch_is_awaited(const ChWriter *writer, const ChWaiting *waiting);
-/* Runs an INSERT as ch_insert() does, unless waiting rows have been lost. */
-gboolean ch_insert_waiting(ChWriter *writer, const ChWaiting *waiting, const char *sql, GError **error);
+/* table.c */
+/* Makes the table, or grows it, and sets `schema` and `columns`. */
+gboolean ch_fit(ChWriter *writer, Schema *schema, GError **error);
+/* The fields whose numbers only text can hold, less those that the record knows. */
+json_t *ch_new_long_numbers(const ChWriter *writer, const Batch *batch);
+/* Records them, for ch_fit() to widen. */
+gboolean ch_note_long_numbers(ChWriter *writer, json_t *fields, GError **error);
+/* The type that a field needs, given a record's `long_numbers`. */
+ChType ch_recorded_type(const json_t *long_numbers, const Column *column);
 
 /* merge.c: for a key that tells rows apart. With `lone_keys`, only those that one waiting row has. */
 gboolean ch_merge(ChWriter *writer, const ChWaiting *waiting, gboolean lone_keys, GError **error);
-
 /* A query for a round's rows, one for each key, with the values _s0, _s1… and _s_deleted. */
-char *ch_waiting_rows(const ChWriter *writer, const ChWaiting *waiting, gboolean lone_keys);
-
-/* compare.c */
-json_t *ch_compare_stage(const ChWriter *writer, guint most, GError **error);
+const char *ch_waiting_rows(const ChWriter *writer, const ChWaiting *waiting, gboolean lone_keys);
 
 /* apply.c */
 gboolean ch_apply(ChWriter *writer, const ChWaiting *waiting, GError **error);
 /* Fills the empty shadow with the table's rows, giving them the waiting rows' values of added columns. */
 gboolean ch_copy_filled(ChWriter *writer, const ChWaiting *waiting, GError **error);
-/* Adds to *count the rows whose _weir_synced_at is among `stamps` from `first`. */
-gboolean ch_count_stamped(const ChWriter *writer, const char *table, gint64 first, gint64 stamps,
-                          gint64 *count, GError **error);
 
-/* write.c */
-gboolean ch_write(ChWriter *writer, Batch *batch, const json_t *checkpoint, Tally *tally, GError **error);
-gboolean ch_send_gathered(Writer *base, Tally *tally, GError **error);
-/* Applies the events that an earlier worker had accepted. */
-gboolean ch_finish_pending(ChWriter *writer, GError **error);
+/* publish.c and compare.c: the stage. */
+gboolean ch_stage_begin(ChWriter *writer, GError **error);
+gboolean ch_stage_fit(ChWriter *writer, GError **error);
+gboolean ch_publish(ChWriter *writer, const Advance *advance, Tally *tally, GError **error);
+gboolean ch_clear_columns(const ChWriter *writer, const char *table, GError **error);
+json_t *ch_compare_stage(const ChWriter *writer, guint most, GError **error);
 
-/* encode.c */
-/* Fills the writer's buffer and keeps the rejects. Sets the `rows` of `waiting`, and `rounds`. */
+/* encode.c: fills the writer's buffer and keeps the rejects. Sets the `rows` of `waiting`, and `rounds`. */
 gboolean ch_encode_batch(ChWriter *writer, Batch *batch, Tally *tally, ChWaiting *waiting, guint *rounds,
                          GError **error);
 
-/* publish.c */
-gboolean ch_stage_begin(ChWriter *writer, GError **error);
-gboolean ch_stage_fit(ChWriter *writer, GError **error);
-gboolean ch_publish(ChWriter *writer, json_t *progress, Tally *tally, GError **error);
-gboolean ch_clear_columns(const ChWriter *writer, const char *table, GError **error);
+/* write.c: Adapter.write() and Adapter.flush(). */
+gboolean ch_write(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error);
+gboolean ch_send_gathered(gpointer driver, Tally *tally, GError **error);
+/* Applies the events that an earlier worker had accepted. */
+gboolean ch_finish_pending(ChWriter *writer, GError **error);
 
 /* inspect.c */
-gboolean ch_count(const ChWriter *writer, const char *table, const char *condition, gint64 *count,
-                  GError **error);
-json_t *ch_doubts(Writer *base, GError **error);
+json_t *ch_doubts(gpointer driver, GError **error);
 json_t *ch_counts(Destination *destination, const char *schema, const json_t *tables, GError **error);
 json_t *ch_rejects(Destination *destination, const char *schema, const json_t *tables, gint64 offset,
                    gint64 limit, GError **error);

@@ -1,6 +1,6 @@
 /* The MongoDB adapter's entry points. */
 #include "adapters/mongodb/writer.h"
-#include "core/digest.h"
+#include "core/schema/checkpoint.h"
 #include "core/strv.h"
 
 extern const Adapter mongodb_adapter;
@@ -9,150 +9,155 @@ static Destination *open_destination(const json_t *config, const char *database,
                                      GError **error)
 {
     Mongo *mongo = mongo_connect(json_text(config, "url"), database, host, error);
-    if (!mongo)
-        return NULL;
-    MongoDestination *destination = g_new(MongoDestination, 1);
-    *destination = (MongoDestination){{&mongodb_adapter}, mongo};
-    return &destination->base;
+    if (mongo)
+        mongo->base.adapter = &mongodb_adapter;
+    return (Destination *)mongo;
 }
 
 static void close_destination(Destination *destination)
 {
-    mongo_close(((MongoDestination *)destination)->mongo);
-    g_free(destination);
+    mongo_close((Mongo *)destination);
 }
 
-static char *companion(const Target *target, const char *role, const char *ending)
-{
-    g_autofree char *hash = digest_hex(target->table, 16);
-    g_autofree char *name = g_strconcat(RESERVED_PREFIX, role, "_", hash, ending, NULL);
-    return collection_name(target->schema, name);
-}
+static const Member MEMBERS[] = {
+    {"next_identity", MEMBER_TEXT, offsetof(MongoRecord, next_identity)},
+    {"stage", MEMBER_TEXT, offsetof(MongoRecord, stage)},
+    {"stage_identity", MEMBER_TEXT, offsetof(MongoRecord, stage_identity)},
+    {"complete_snapshot", MEMBER_TEXT, offsetof(MongoRecord, complete_snapshot)},
+    {"staged_numbers", MEMBER_NUMBER, offsetof(MongoRecord, staged_numbers)},
+    {"load_started_at", MEMBER_NUMBER, offsetof(MongoRecord, load_started_at)},
+    {"read_from", MEMBER_OPTIONAL, offsetof(MongoRecord, read_from)},
+    {"filling", MEMBER_FLAG, offsetof(MongoRecord, filling)},
+    {0},
+};
 
-static Writer *writer_new(Destination *destination, const Target *target)
+static MongoWriter *writer_new(Destination *destination, const Target *target, const WritePlan *plan)
 {
-    MongoWriter *writer = g_new0(MongoWriter, 1);
-    writer->base.adapter = &mongodb_adapter;
-    writer->mongo = ((MongoDestination *)destination)->mongo;
-    writer->target = *target;
-    writer->mode = target->mode;
-    writer->into = writer->table = collection_name(target->schema, target->table);
-    writer->ledger = collection_name(target->schema, RESERVED_PREFIX "tables");
-    writer->rejects = collection_name(target->schema, RESERVED_PREFIX "rejects");
-    writer->versions = companion(target, "versions", "");
-    writer->scratch = companion(target, "stage", "_");
-    writer->stage = g_strdup_printf("%s%" G_GINT64_FORMAT, writer->scratch, target->fence);
-    writer->next = g_strconcat(writer->stage, "_next", NULL);
-    writer->missing = g_strconcat(writer->stage, "_missing", NULL);
+    MongoWriter *writer = g_new(MongoWriter, 1);
+    GPtrArray *names = texts_new();
+    *writer = (MongoWriter){(Mongo *)destination, target, plan, names, .record.base.own = MEMBERS};
+    g_autofree char *versions = companion_name(target->table, "versions"),
+                    *stage = companion_name(target->table, "stage");
+    g_autofree char *scratch = g_strconcat(stage, "_", NULL);
+    writer->into = writer->table = texts_keep(names, collection_name(target->schema, target->table));
+    writer->ledger = texts_keep(names, collection_name(target->schema, RESERVED_PREFIX "tables"));
+    writer->rejects = texts_keep(names, collection_name(target->schema, RESERVED_PREFIX "rejects"));
+    writer->versions = texts_keep(names, collection_name(target->schema, versions));
+    writer->scratch = texts_keep(names, collection_name(target->schema, scratch));
+    writer->stage = texts_keep(names, g_strdup_printf("%s%" G_GINT64_FORMAT, writer->scratch, target->fence));
+    writer->next = texts_keep(names, g_strconcat(writer->stage, "_next", NULL));
+    writer->missing = texts_keep(names, g_strconcat(writer->stage, "_missing", NULL));
     encoder_init(&writer->encoder);
-    return &writer->base;
+    return writer;
 }
 
-static void detach(Writer *base)
+static void detach(gpointer driver)
 {
-    MongoWriter *writer = (MongoWriter *)base;
+    MongoWriter *writer = driver;
     mongo_ledger_release(writer);
-    char *texts[] = {writer->table, writer->ledger, writer->rejects, writer->versions, writer->scratch,
-                     writer->stage, writer->next,   writer->missing, writer->identity};
-    for (guint i = 0; i < G_N_ELEMENTS(texts); i++)
-        g_free(texts[i]);
-    json_decref(writer->record);
-    json_decref(writer->checkpoint);
-    g_clear_pointer(&writer->stored_fields, schema_unref);
+    g_ptr_array_unref(writer->names);
+    g_free(writer->identity);
+    record_clear(&writer->record.base);
     rows_forget_fields(writer);
     encoder_clear(&writer->encoder);
     g_free(writer);
 }
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(MongoWriter, detach)
 
-static Writer *attach(Destination *destination, const Target *target, GError **error)
+static gboolean inspect_table(const MongoWriter *writer, Found *found, GError **error)
 {
-    g_autoptr(Writer) writer = writer_new(destination, target);
-    return mongo_ledger_attach((MongoWriter *)writer, error) ? g_steal_pointer(&writer) : NULL;
+    g_autoptr(bson_t) first = mongo_first(writer->mongo, writer->table, error,
+                                          "{'$limit': 1}, {'$project': {'" COLUMN_SYNCED_AT "': 1}}");
+    found->empty = first && bson_empty(first);
+    return first && (found->empty || bson_has_field(first, COLUMN_SYNCED_AT) ||
+                     fail_foreign_table(writer->target, "empty the collection", error));
 }
 
-static json_t *key_of_ids(const MongoWriter *writer)
+static gboolean inspect_stage(const MongoWriter *writer, Found *found, GError **error)
 {
-    return json_from_strv(mode_uses_key(writer->mode) ? STRV(writer->mode->key) : NULL);
+    const MongoRecord *record = &writer->record;
+    g_autofree char *identity = NULL;
+    if (record->stage && !collection_identity(writer->mongo, record->stage, &identity, error))
+        return FALSE;
+    found->can_resume = record->stage ? g_strcmp0(identity, record->stage_identity) == 0 : !found->empty;
+    return TRUE;
 }
 
-gboolean writer_has_same_key(const MongoWriter *writer)
+static gpointer attach(Destination *destination, const Target *target, const WritePlan *plan, Found *found,
+                       GError **error)
 {
-    g_autoptr(json_t) key = key_of_ids(writer);
-    json_t *stored = json_object_get(writer->record, "key");
-    return !stored || json_equal(stored, key);
-}
-
-static gboolean check_key(MongoWriter *writer, GError **error)
-{
-    gboolean replaces =
-        writer->load->rebuild || (writer->mode->kind == TABLE_LAST_READ && writer->load->staged);
-    if (writer->base.stored.empty || !mode_uses_key(writer->mode) || writer_has_same_key(writer)) {
-        if (!replaces)
-            json_object_set_new(writer->record, "key", key_of_ids(writer));
-        return TRUE;
-    }
-    return replaces || fail_as(error, ERROR_INVALID,
-                               "the documents in %s are stored under another key, or none; choose another"
-                               " table, or drop or empty that one",
-                               writer->table);
+    g_autoptr(MongoWriter) writer = writer_new(destination, target, plan);
+    Record *record = &writer->record.base;
+    gboolean reads = target->lane == LANE_READS, suspect = FALSE;
+    /* It is inspected before the lease too, so that a refused table's database is left just as it was. */
+    if (!inspect_table(writer, found, error) || !mongo_ledger_lease(writer, reads ? &suspect : NULL, error) ||
+        !record_check_claim(record, target, writer->mongo->host, error))
+        return NULL;
+    if ((reads && writer->identity && !mongo_publish_snapshot(writer, error)) ||
+        !inspect_table(writer, found, error) || (reads && !inspect_stage(writer, found, error)))
+        return NULL;
+    if (record_claim(record, target, writer->identity, found->empty) &&
+        !mongo_drop(writer->mongo, writer->versions, error))
+        return NULL;
+    if (suspect)
+        member_set_json(&record->checkpoints[LANE_READS],
+                        read_checkpoint_distrusted(record->checkpoints[LANE_READS]));
+    g_autoptr(json_t) key = json_from_strv(STRV(plan->key));
+    found->record = record;
+    found->key = json_equal(record->key, key) ? KEY_IN_PLACE : record->key ? KEY_OTHER : KEY_NOT_YET;
+    return mongo_ledger_commit(writer, NULL, suspect, error) ? g_steal_pointer(&writer) : NULL;
 }
 
 static gboolean make_table(MongoWriter *writer, GError **error)
 {
     if (writer->identity)
         return TRUE;
-    if (!writer->target.may_create)
-        return fail_missing_table(&writer->target, error);
+    if (!writer->target->may_create)
+        return fail_missing_table(writer->target, error);
     if (!mongo_run(writer->mongo, error, "{'create': %S}", writer->table) ||
         !collection_identity(writer->mongo, writer->table, &writer->identity, error))
         return FALSE;
-    json_object_set_new(writer->record, "identity", json_from_text(writer->identity));
+    member_set_text(&writer->record.base.identity, writer->identity);
     return TRUE;
 }
 
 static gboolean number_snapshots(MongoWriter *writer, GError **error)
 {
-    if (writer->mode->kind != TABLE_SNAPSHOTS || json_object_get(writer->record, "last_snapshot"))
+    if (writer->plan->apply != APPLY_SNAPSHOT || writer->record.base.last_snapshot)
         return TRUE;
     g_autoptr(bson_t) last = mongo_first(writer->mongo, writer->table, error,
                                          "{'$group': {'_id': 0, 'n': {'$max': '$" COLUMN_SNAPSHOT "'}}}");
     if (last)
-        mongo_ledger_set(writer, "last_snapshot", member_int(last, "n"));
+        writer->record.base.last_snapshot = member_int(last, "n");
     return last != NULL;
 }
 
 static gboolean start_load(MongoWriter *writer, GError **error)
 {
-    mongo_ledger_set(writer, "load_started_at", writer->now);
-    mongo_ledger_set(writer, "staged_rows", 0);
-    mongo_ledger_set(writer, "staged_numbers", 0);
-    json_object_set_new(writer->record, "filling", json_boolean(writer->base.stored.empty));
-    json_object_del(writer->record, "read_from");
-    json_object_del(writer->record, "stage");
-    if (!collection_drop_scratch(writer, NULL, error))
-        return FALSE;
-    if (!writer->load->staged)
-        return TRUE;
-    g_autofree char *identity = NULL;
-    if (!number_snapshots(writer, error) || !collection_make_like_table(writer, writer->stage, error) ||
-        !collection_identity(writer->mongo, writer->stage, &identity, error))
-        return FALSE;
-    json_object_update_new(writer->record,
-                           json_pack("{ss ss?}", "stage", writer->stage, "stage_identity", identity));
-    return TRUE;
+    MongoRecord *record = &writer->record;
+    gboolean staged = plan_stages(writer->plan);
+    record->load_started_at = writer->now;
+    record->base.staged_rows = record->staged_numbers = record->read_from = 0;
+    record->filling = writer->plan->expect == EXPECT_NEW;
+    member_set_text(&record->stage, staged ? writer->stage : NULL);
+    member_set_text(&record->stage_identity, NULL);
+    return collection_drop_scratch(writer, NULL, error) &&
+           (!staged ||
+            (number_snapshots(writer, error) && collection_make_like_table(writer, writer->stage, error) &&
+             collection_identity(writer->mongo, writer->stage, &record->stage_identity, error)));
 }
 
 /* Under a new name, the stage is out of reach of the worker that began it. */
 static gboolean resume_load(MongoWriter *writer, GError **error)
 {
-    const char *stage = json_text(writer->record, "stage");
+    const char *stage = writer->record.stage;
     if (!stage)
         return TRUE;
     if (!g_str_equal(stage, writer->stage) && !mongo_rename(writer->mongo, stage, writer->stage, error))
         return FALSE;
-    json_object_set_new(writer->record, "stage", json_string(writer->stage));
+    member_set_text(&writer->record.stage, writer->stage);
     char first_unconfirmed[25];
-    bson_oid_t id = write_staged_id(writer, json_int(writer->record, "staged_numbers"));
+    bson_oid_t id = row_staged_id(writer, writer->record.staged_numbers);
     bson_oid_to_string(&id, first_unconfirmed);
     return collection_drop_scratch(writer, writer->stage, error) &&
            mongo_run(writer->mongo, error,
@@ -160,56 +165,48 @@ static gboolean resume_load(MongoWriter *writer, GError **error)
                      writer->stage, first_unconfirmed);
 }
 
-static gboolean begin(Writer *base, const Load *load, Schema *columns, const json_t *checkpoint,
-                      GError **error)
+static gboolean begin(gpointer driver, Schema *columns, const Advance *advance, GError **error)
 {
-    MongoWriter *writer = (MongoWriter *)base;
-    writer->load = load;
-    if (!mongo_ledger_begin(writer, error) ||
-        !record_check_history(writer->record, &writer->target, load, base->stored.empty, error) ||
-        !check_key(writer, error) || !make_table(writer, error))
+    MongoWriter *writer = driver;
+    const WritePlan *plan = writer->plan;
+    if (!mongo_ledger_begin(writer, error) || !make_table(writer, error))
         return FALSE;
+    if (plan->publish != PUBLISH_OVERWRITE && plan->publish != PUBLISH_REPLACE &&
+        plan->publish != PUBLISH_COMPARE)
+        member_set_json(&writer->record.base.key, json_from_strv(STRV(plan->key)));
     mongo_rows_fit(writer, columns);
-    if (writer->target.lane == LANE_READS && !(load->resumed ? resume_load : start_load)(writer, error))
+    if (plan->reading != READING_NONE &&
+        !(plan->reading == READING_RESUMED ? resume_load : start_load)(writer, error))
         return FALSE;
-    return (!mode_orders_rows(writer->mode) ||
+    return (!plan_judges_versions(plan) ||
             collection_index(writer->mongo, writer->versions, "doubted", TRUE, error)) &&
-           (load->rebuild || collection_furnish(writer, error)) &&
-           mongo_ledger_commit(writer, checkpoint, error);
+           (plan->rebuilds || collection_furnish(writer, error)) &&
+           mongo_ledger_commit(writer, advance, FALSE, error);
 }
 
-/* A new column's name is stored before any row bears it. */
-static gboolean fit(MongoWriter *writer, Schema *schema, GError **error)
+static gboolean write_rows(gpointer driver, Batch *batch, const Advance *advance, Tally *tally,
+                           GError **error)
 {
-    gint64 shape = json_int(writer->record, "shape");
-    mongo_rows_fit(writer, schema);
-    if (json_int(writer->record, "shape") != shape && !mongo_ledger_store(writer, error))
+    MongoWriter *writer = driver;
+    if (!mongo_ledger_begin(writer, error))
         return FALSE;
-    if (json_int(writer->record, "shape") != writer->shape) {
-        schema_unref(writer->stored_fields);
-        writer->base.stored.fields = writer->stored_fields =
-            schema_from_json(json_object_get(writer->record, "fields"));
-        writer->shape = json_int(writer->record, "shape");
-    }
-    return TRUE;
-}
-
-static gboolean write_rows(Writer *base, Batch *batch, const json_t *checkpoint, Tally *tally, GError **error)
-{
-    MongoWriter *writer = (MongoWriter *)base;
-    return mongo_ledger_begin(writer, error) && fit(writer, batch->schema, error) &&
-           mongo_write_batch(writer, batch, tally, error) && mongo_ledger_commit(writer, checkpoint, error);
+    /* A new column's name is stored before any row bears it. */
+    gint64 column_changes = writer->record.base.column_changes;
+    mongo_rows_fit(writer, batch->schema);
+    return (writer->record.base.column_changes == column_changes || mongo_ledger_store(writer, error)) &&
+           mongo_write_batch(writer, batch, tally, error) &&
+           mongo_ledger_commit(writer, advance, FALSE, error);
 }
 
 static gboolean clear_columns(MongoWriter *writer, GError **error)
 {
-    FOR_EACH_STRING(field, writer->load->cleared) {
-        const char *name = writer_column(writer, field);
+    FOR_EACH_STRING(field, writer->plan->cleared) {
+        const char *name = record_column(&writer->record.base, field);
         g_autofree char *micros = g_strconcat(MICROS_PREFIX, name, NULL);
         if (!mongo_ledger_hold(writer, LEASE_LONG, error) ||
             !mongo_run(
                 writer->mongo, error,
-                "{'update': %S, 'updates': [{'q': {%S: {'$exists': true}}, 'multi': true, 'u': {'$unset':"
+                "{'update': %S, 'updates': [{'q': {'$expr': {'$gt': [%F, null]}}, 'multi': true, 'u': {'$unset':"
                 " {%S: 1, %S: 1}, '$currentDate': {'" COLUMN_SYNCED_AT "': true}}}], " DURABLY "}",
                 writer->table, name, name, micros))
             return FALSE;
@@ -217,49 +214,38 @@ static gboolean clear_columns(MongoWriter *writer, GError **error)
     return TRUE;
 }
 
-static gboolean finish(Writer *base, const json_t *checkpoint, Tally *tally, GError **error)
+static gboolean end_read(MongoWriter *writer, const Advance *advance, GError **error)
 {
-    MongoWriter *writer = (MongoWriter *)base;
-    gboolean staged = writer->load->staged;
+    writer->record.filling = FALSE;
+    member_set_text(&writer->record.stage, NULL);
+    return mongo_ledger_commit(writer, advance, FALSE, error) &&
+           (!plan_stages(writer->plan) || collection_drop_scratch(writer, NULL, error));
+}
+
+static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GError **error)
+{
+    MongoWriter *writer = driver;
     if (!mongo_ledger_begin(writer, error) ||
-        (staged && !mongo_publish_stage(writer, checkpoint, tally, error)) || !clear_columns(writer, error) ||
-        (writer->load->rebuild && !collection_furnish(writer, error)))
+        (plan_stages(writer->plan) && !mongo_publish_stage(writer, advance, tally, error)) ||
+        !clear_columns(writer, error) || (writer->plan->rebuilds && !collection_furnish(writer, error)))
         return FALSE;
-    /* Rows that are written from here on, such as fetched ones, go to the finished table. */
-    static const Load finished = {0};
-    writer->load = &finished;
-    json_object_set_new(writer->record, "key", key_of_ids(writer));
-    json_object_del(writer->record, "filling");
-    json_object_del(writer->record, "stage");
+    member_set_json(&writer->record.base.key, json_from_strv(STRV(writer->plan->key)));
     tally->table_rows = mongo_count(writer->mongo, writer->table, error);
-    return tally->table_rows >= 0 && mongo_ledger_commit(writer, checkpoint, error) &&
-           (!staged || collection_drop_scratch(writer, NULL, error));
+    return tally->table_rows >= 0 && end_read(writer, advance, error);
 }
 
 /* The comparing takes no lease, so events go on landing. */
-static json_t *compare(Writer *base, const json_t *checkpoint, guint most, GError **error)
+static json_t *compare(gpointer driver, const Advance *advance, guint most, GError **error)
 {
-    MongoWriter *writer = (MongoWriter *)base;
-    g_autoptr(json_t) found = mongo_compare_stage(writer, most, error);
-    if (!found || !mongo_ledger_begin(writer, error))
-        return NULL;
-    json_object_del(writer->record, "filling");
-    json_object_del(writer->record, "stage");
-    gboolean ok =
-        mongo_ledger_commit(writer, checkpoint, error) && collection_drop_scratch(writer, NULL, error);
-    return ok ? g_steal_pointer(&found) : NULL;
-}
-
-static json_t *doubts(Writer *base, GError **error)
-{
-    const MongoWriter *writer = (MongoWriter *)base;
-    return mode_orders_rows(writer->mode) && writer->mode->can_fetch ? span_doubts(writer, error)
-                                                                     : json_array();
+    g_autoptr(json_t) found = mongo_compare_stage(driver, most, error);
+    return found && mongo_ledger_begin(driver, error) && end_read(driver, advance, error)
+               ? g_steal_pointer(&found)
+               : NULL;
 }
 
 static json_t *count(Destination *destination, const char *schema, const json_t *tables, GError **error)
 {
-    const Mongo *mongo = ((MongoDestination *)destination)->mongo;
+    const Mongo *mongo = (Mongo *)destination;
     g_autoptr(json_t) counts = json_object();
     FOR_EACH_JSON(table, tables) {
         g_autofree char *name = collection_name(schema, json_string_value(table));
@@ -275,8 +261,14 @@ static json_t *count(Destination *destination, const char *schema, const json_t 
 
 static gboolean forget(Destination *destination, const Target *target, GError **error)
 {
-    g_autoptr(Writer) writer = writer_new(destination, target);
-    return mongo_ledger_forget((MongoWriter *)writer, error);
+    g_autoptr(MongoWriter) writer = writer_new(destination, target, NULL);
+    g_autoptr(bson_t) known =
+        mongo_first(writer->mongo, writer->ledger, error, "{'$match': {'_id': %S}}", target->table);
+    if (!known || bson_empty(known) || !mongo_ledger_lease(writer, NULL, error))
+        return known && bson_empty(known);
+    return !record_release(&writer->record.base, target) ||
+           (mongo_publish_snapshot(writer, error) && collection_drop_scratch(writer, NULL, error) &&
+            mongo_ledger_commit(writer, NULL, FALSE, error));
 }
 
 static const Setting SETTINGS[] = {
@@ -290,6 +282,7 @@ const Adapter mongodb_adapter = {
     .settings = SETTINGS,
     .default_schema = "public",
     .longest_name = LONGEST_NAME,
+    .supports = {SUPPORTS_EVERY_PLAN},
     .open = open_destination,
     .close = close_destination,
     .attach = attach,
@@ -298,7 +291,7 @@ const Adapter mongodb_adapter = {
     .write = write_rows,
     .finish = finish,
     .compare = compare,
-    .doubts = doubts,
+    .doubts = span_doubts,
     .count = count,
     .rejects = mongo_inspect_rejects,
     .forget = forget,

@@ -10,7 +10,7 @@ typedef struct {
     bson_t *stored; /* the key's document, or its newest */
     gint64 highest_version;
     gboolean seen; /* some stored version is the same */
-    Span span;
+    StoredSpan known;
     gboolean records_span;
 
     bson_t *replacement; /* to write */
@@ -93,8 +93,8 @@ static gboolean note_stored(gpointer context, const bson_t *document, G_GNUC_UNU
     }
 
     entry->highest_version = MAX(entry->highest_version, version);
-    entry->seen =
-        entry->seen || (applier->writer->mode->versioned && is_stored_as(applier->writer, entry, document));
+    entry->seen = entry->seen || (plan_has_versions(applier->writer->plan) &&
+                                  is_stored_as(applier->writer, entry, document));
     return TRUE;
 }
 
@@ -102,7 +102,7 @@ static gboolean note_span(gpointer applier, const bson_t *document, G_GNUC_UNUSE
 {
     Entry *entry = entry_of(applier, document);
     if (entry)
-        entry->span = span_from_document(document);
+        entry->known = span_from_document(document);
     return TRUE;
 }
 
@@ -119,9 +119,9 @@ static gboolean look_up(Applier *applier, GError **error)
     g_autoptr(bson_t) first = BCON_NEW("_id", "{", "$in", BCON_ARRAY(keys), "}");
     g_autoptr(bson_t) later = BCON_NEW("_id.k", "{", "$in", BCON_ARRAY(keys), "}");
     return mongo_find(writer->mongo, writer->into, first, note_stored, applier, error) &&
-           (mode_is_keyed(writer->mode) ||
+           (writer->plan->apply == APPLY_MERGE ||
             mongo_find(writer->mongo, writer->into, later, note_stored, applier, error)) &&
-           (!writer->mode->versioned ||
+           (!plan_has_versions(writer->plan) ||
             mongo_find(writer->mongo, writer->versions, first, note_span, applier, error));
 }
 
@@ -135,45 +135,42 @@ static gboolean is_partial(const MongoWriter *writer, const Entry *entry)
 
 static gboolean wants_update(const MongoWriter *writer, const Entry *entry)
 {
-    const Mode *mode = writer->mode;
     const Row *row = &entry->row;
     if (mongo_is_being_removed(entry->stored))
         return TRUE;
     if (!row->document)
         return !is_marked(entry->stored);
-    /* Where a key can repeat in the source, an incremental read may bring an older row after a newer one. */
-    return (mode->conflict != CONFLICT_IGNORE || mode->kind == TABLE_LAST_READ) &&
-           !is_stored_as(writer, entry, entry->stored) &&
-           (writer->load->whole || row_order(writer, row->document, entry->stored) >= 0);
+    gboolean is_lower =
+        writer->plan->keeps_higher_cursor && row_order(writer, row->document, entry->stored) < 0;
+    return writer->plan->on_match != MATCH_KEEP && !is_lower && !is_stored_as(writer, entry, entry->stored);
 }
 
-static void plan_current(const MongoWriter *writer, Entry *entry)
+static void prepare_current(const MongoWriter *writer, Entry *entry)
 {
     const Row *row = &entry->row;
-    gboolean marks = row->document ? writer->mode->soft_delete : writer->load->missing == MISSING_MARK;
+    gboolean marks =
+        row->document ? writer->plan->deletes == DELETES_MARK : writer->plan->missing == MISSING_MARK;
     if (row->version.deleted && !marks) {
         entry->removes = entry->stored != NULL;
         return;
     }
     if (entry->stored ? !wants_update(writer, entry) : row->version.deleted && is_partial(writer, entry))
         return;
-    entry->replacement = bson_new();
-    bson_value_t id = entry->stored ? member_value(entry->stored, "_id") : row->key;
-    BSON_APPEND_VALUE(entry->replacement, "_id", &id);
+    entry->replacement = mongo_with_id(entry->stored ? member_value(entry->stored, "_id") : row->key);
     row_append(writer, entry->replacement, entry->values, entry->stored,
-               writer->mode->conflict != CONFLICT_REPLACE || !row->document);
+               writer->plan->on_match != MATCH_REPLACE || !row->document);
     gint64 before = entry->stored ? member_int(entry->stored, COLUMN_SYNCED_AT) : 0;
     row_append_metadata(writer, entry->replacement, MAX(writer->now, before + 1), row->version.deleted);
 }
 
 static void append_version_id(const MongoWriter *writer, const Entry *entry)
 {
-    gboolean event = writer->target.lane == LANE_EVENTS && !entry->row.batch->settles_doubts;
+    gboolean event = writer->target->lane == LANE_EVENTS && !entry->row.batch->settles_doubts;
     if (!event && !entry->stored) {
         BSON_APPEND_VALUE(entry->replacement, "_id", &entry->row.key);
         return;
     }
-    g_autofree char *event_id = event ? write_event_id(writer, &entry->row) : NULL;
+    g_autofree char *event_id = event ? row_event_id(writer, &entry->row) : NULL;
     bson_t id;
     BSON_APPEND_DOCUMENT_BEGIN(entry->replacement, "_id", &id);
     BSON_APPEND_VALUE(&id, "k", &entry->row.key);
@@ -188,13 +185,13 @@ static void append_version_id(const MongoWriter *writer, const Entry *entry)
 }
 
 /* A row is added when it differs from its key's newest. One that arrives late goes below that, as history. */
-static void plan_version(const MongoWriter *writer, Entry *entry, gboolean current)
+static void prepare_version(const MongoWriter *writer, Entry *entry, gboolean current)
 {
     const Row *row = &entry->row;
     if (!row->is_new && (current ? is_stored_as(writer, entry, entry->stored) : entry->seen))
         return;
     gint64 version = entry->highest_version + 1;
-    if (writer->mode->versioned && row->document)
+    if (plan_has_versions(writer->plan) && row->document)
         version = !entry->stored ? row->version.earliest
                   : current      ? MAX(row->version.earliest, version)
                                  : MIN(row->version.earliest, entry->highest_version - 1);
@@ -205,19 +202,31 @@ static void plan_version(const MongoWriter *writer, Entry *entry, gboolean curre
     BSON_APPEND_INT64(entry->replacement, COLUMN_VERSION, version);
 }
 
-static void plan(const MongoWriter *writer, Entry *entry)
+/* Whether the row may become current. */
+static gboolean judge(const MongoWriter *writer, Entry *entry)
 {
-    gboolean current = TRUE;
-    if (writer->mode->versioned) {
-        gboolean live = entry->stored && !is_marked(entry->stored), older;
-        gboolean agrees = entry->row.version.deleted ? !live : is_stored_as(writer, entry, entry->stored);
-        current = span_judge(writer, &entry->row, entry->stored != NULL, agrees, &entry->span, &older);
-        entry->records_span = !older;
+    const Row *row = &entry->row;
+    entry->records_span = TRUE;
+    if (!row->document) {
+        order_note_absence(&entry->known.span, row->version.earliest);
+        return TRUE;
     }
-    if (!mode_is_keyed(writer->mode))
-        plan_version(writer, entry, current);
+    gboolean live = entry->stored && !is_marked(entry->stored);
+    gboolean agrees = row->version.deleted ? !live : is_stored_as(writer, entry, entry->stored);
+    Judging judging = {writer->plan->fetches_doubts, row->batch && row->batch->settles_doubts,
+                       writer->record.base.first_load_from};
+    Verdict verdict = order_judge(&judging, &row->version, entry->stored != NULL, agrees, &entry->known.span);
+    entry->records_span = verdict != VERDICT_OLDER;
+    return verdict == VERDICT_CURRENT;
+}
+
+static void prepare(const MongoWriter *writer, Entry *entry)
+{
+    gboolean current = !plan_has_versions(writer->plan) || judge(writer, entry);
+    if (writer->plan->apply != APPLY_MERGE)
+        prepare_version(writer, entry, current);
     else if (current)
-        plan_current(writer, entry);
+        prepare_current(writer, entry);
 }
 
 static gboolean refuse(const Applier *applier, Entry *entry, const char *reason, GError **error)
@@ -261,7 +270,7 @@ static gboolean write_replacements(const Applier *applier, GError **error)
         }
     }
     g_autoptr(GArray) refusals = mongo_put(
-        writer, writer->into, mode_is_keyed(writer->mode) ? PUT_REPLACE : PUT_ADD, documents, error);
+        writer, writer->into, writer->plan->apply == APPLY_MERGE ? PUT_REPLACE : PUT_ADD, documents, error);
     for (guint i = 0; refusals && i < refusals->len; i++) {
         const Refusal *refusal = &g_array_index(refusals, Refusal, i);
         Entry *entry = changed->pdata[refusal->index];
@@ -279,7 +288,7 @@ static gboolean write_spans(const Applier *applier, GError **error)
     g_autoptr(GPtrArray) spans = g_ptr_array_new_with_free_func((GDestroyNotify)bson_destroy);
     FOR_EACH(const Entry, entry, applier->entries)
         if (entry->records_span)
-            g_ptr_array_add(spans, span_to_document(writer, &entry->row.key, &entry->span));
+            g_ptr_array_add(spans, span_to_document(writer, &entry->row.key, &entry->known.span));
     return mongo_put_all(writer, writer->versions, PUT_REPLACE, spans, error);
 }
 
@@ -288,7 +297,7 @@ static gboolean write_entries(const Applier *applier, GError **error)
     MongoWriter *writer = applier->writer;
     gboolean changes = FALSE;
     FOR_EACH(Entry, entry, applier->entries) {
-        plan(writer, entry);
+        prepare(writer, entry);
         changes = changes || entry->replacement || entry->removes;
     }
     return (!changes || !writer->copies_on_change || collection_copy_table(writer, error)) &&
@@ -302,9 +311,10 @@ gboolean applier_flush(Applier *applier, GError **error)
         return TRUE;
     if (!host_check(applier->writer->mongo->host, error) || !look_up(applier, error))
         return FALSE;
-    FOR_EACH(const Entry, entry, applier->look ? applier->entries : NULL)
-        applier->look(applier->context, &entry->row, entry->stored, &entry->span,
-                      is_stored_as(applier->writer, entry, entry->stored));
+    if (applier->look)
+        FOR_EACH(const Entry, entry, applier->entries)
+            applier->look(applier->context, &entry->row, entry->stored, entry->known.written_at,
+                          is_stored_as(applier->writer, entry, entry->stored));
     gboolean ok = applier->look || write_entries(applier, error);
     g_hash_table_remove_all(applier->by_key);
     g_ptr_array_set_size(applier->entries, 0);

@@ -86,7 +86,7 @@ Mongo *mongo_connect(const char *url, const char *database, const Host *host, GE
     }
     mongoc_client_set_error_api(client, MONGOC_ERROR_API_VERSION_2);
     Mongo *mongo = g_new(Mongo, 1);
-    *mongo = (Mongo){client, mongoc_client_get_database(client, database), host};
+    *mongo = (Mongo){.client = client, mongoc_client_get_database(client, database), host};
     if (check_server(mongo, error))
         return mongo;
     mongo_close(mongo);
@@ -178,10 +178,10 @@ bson_t *mongo_attempt(const Mongo *mongo, const bson_t *command, gint64 *refusal
     return kept;
 }
 
-bson_t *mongo_command(const Mongo *mongo, const bson_t *command, GError **error)
+gboolean mongo_command(const Mongo *mongo, const bson_t *command, GError **error)
 {
-    gint64 refusal;
-    return mongo_attempt(mongo, command, &refusal, error);
+    g_autoptr(bson_t) reply = mongo_attempt(mongo, command, &(gint64){0}, error);
+    return reply != NULL;
 }
 
 bson_t *mongo_ask(const Mongo *mongo, GError **error, const char *format, ...)
@@ -189,15 +189,15 @@ bson_t *mongo_ask(const Mongo *mongo, GError **error, const char *format, ...)
     g_autoptr(GString) json = g_string_new(NULL);
     APPEND_ARGUMENTS(json, format);
     g_autoptr(bson_t) command = parse(json);
-    return mongo_command(mongo, command, error);
+    return mongo_attempt(mongo, command, &(gint64){0}, error);
 }
 
 gboolean mongo_run(const Mongo *mongo, GError **error, const char *format, ...)
 {
     g_autoptr(GString) json = g_string_new(NULL);
     APPEND_ARGUMENTS(json, format);
-    g_autoptr(bson_t) reply = mongo_ask(mongo, error, "%s", json->str);
-    return reply != NULL;
+    g_autoptr(bson_t) command = parse(json);
+    return mongo_command(mongo, command, error);
 }
 
 static gboolean visit_all(mongoc_cursor_t *cursor, Visit visit, gpointer context, GError **error)
@@ -306,4 +306,11 @@ gboolean member_document(const bson_t *document, const char *path, bson_t *membe
     bson_value_t value = member_value(document, path);
     return (value.value_type == BSON_TYPE_DOCUMENT || value.value_type == BSON_TYPE_ARRAY) &&
            bson_init_static(member, value.value.v_doc.data, value.value.v_doc.data_len);
+}
+
+bson_t *mongo_with_id(bson_value_t id)
+{
+    bson_t *document = bson_new();
+    BSON_APPEND_VALUE(document, "_id", &id);
+    return document;
 }

@@ -3,6 +3,7 @@
 
 #include <mongoc/mongoc.h>
 
+#include "adapters/target.h"
 #include "core/error.h"
 #include "core/host.h"
 
@@ -17,6 +18,7 @@ enum { CODE_INVALID_DOCUMENT = 121, CODE_DUPLICATE_KEY = 11000 };
 #define DURABLY "'writeConcern': {'w': 'majority'}"
 
 typedef struct {
+    Destination base;
     mongoc_client_t *client;
     mongoc_database_t *database;
     const Host *host;
@@ -35,8 +37,8 @@ void mongo_append(GString *json, const char *format, ...);
 char *mongo_format(const char *format, ...);
 bson_t *mongo_document(const char *format, ...);
 
-bson_t *mongo_command(const Mongo *mongo, const bson_t *command, GError **error);
-/* The same, and gives the server's code for a failure, or 0. */
+gboolean mongo_command(const Mongo *mongo, const bson_t *command, GError **error);
+/* The same, and gives the reply, and the server's code for a failure or 0. */
 bson_t *mongo_attempt(const Mongo *mongo, const bson_t *command, gint64 *refusal, GError **error);
 bson_t *mongo_ask(const Mongo *mongo, GError **error, const char *format, ...);
 gboolean mongo_run(const Mongo *mongo, GError **error, const char *format, ...);
@@ -63,6 +65,9 @@ const char *member_text(const bson_t *document, const char *path);
 /* Also a date's milliseconds, and a boolean. */
 gint64 member_int(const bson_t *document, const char *path);
 gboolean member_document(const bson_t *document, const char *path, bson_t *member);
+
+/* {_id: id} */
+bson_t *mongo_with_id(bson_value_t id);
 
 /* An unordered bulk write. */
 typedef struct {

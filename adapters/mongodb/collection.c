@@ -17,22 +17,6 @@ char *collection_name(const char *schema, const char *table)
     return prefix ? g_strconcat(prefix, ".", name, NULL) : g_steal_pointer(&name);
 }
 
-gboolean collection_identity(const Mongo *mongo, const char *name, char **identity, GError **error)
-{
-    g_autoptr(bson_t) entry = mongo_describe(mongo, name, error);
-    if (!entry || bson_empty(entry))
-        return entry != NULL;
-    const char *locale = member_text(entry, "options.collation.locale");
-    /* Each of these would drop rows, or take two keys for one. */
-    if (g_strcmp0(member_text(entry, "type"), "collection") != 0 || member_int(entry, "options.capped") ||
-        (locale && !g_str_equal(locale, "simple")))
-        return fail_as(error, ERROR_INVALID,
-                       "%s is a view, a time series, capped or has a collation; choose another table", name);
-    bson_value_t uuid = member_value(entry, "info.uuid");
-    *identity = g_base64_encode(uuid.value.v_binary.data, uuid.value.v_binary.data_len);
-    return TRUE;
-}
-
 gboolean collection_make_like_table(const MongoWriter *writer, const char *name, GError **error)
 {
     g_autoptr(bson_t) table = mongo_describe(writer->mongo, writer->table, error);
@@ -42,8 +26,7 @@ gboolean collection_make_like_table(const MongoWriter *writer, const char *name,
     bson_t options;
     if (member_document(table, "options", &options))
         bson_concat(create, &options);
-    g_autoptr(bson_t) reply = mongo_command(writer->mongo, create, error);
-    return reply != NULL;
+    return mongo_command(writer->mongo, create, error);
 }
 
 gboolean collection_copy_table(MongoWriter *writer, GError **error)
@@ -65,8 +48,7 @@ static gboolean copy_indexes(const MongoWriter *writer, const char *name, GError
     g_autoptr(bson_t) create = mongo_document("{'createIndexes': %S}", name);
     bson_value_t indexes = member_value(listed, "cursor.firstBatch");
     bson_append_value(create, "indexes", -1, &indexes);
-    g_autoptr(bson_t) reply = mongo_command(writer->mongo, create, error);
-    return reply != NULL;
+    return mongo_command(writer->mongo, create, error);
 }
 
 gboolean collection_swap_in(MongoWriter *writer, const char *name, GError **error)
@@ -75,11 +57,11 @@ gboolean collection_swap_in(MongoWriter *writer, const char *name, GError **erro
     if (!mongo_ledger_hold(writer, LEASE_LONG, error) || !copy_indexes(writer, name, error) ||
         !collection_identity(writer->mongo, name, &identity, error))
         return FALSE;
-    json_object_set_new(writer->record, "next_identity", json_from_text(identity));
+    member_set_text(&writer->record.next_identity, identity);
     /* A successor drops this writer's scratch collections, so a rename that comes late finds nothing. */
     if (!mongo_ledger_store(writer, error) || !mongo_rename(writer->mongo, name, writer->table, error))
         return FALSE;
-    json_object_set_new(writer->record, "identity", json_from_text(identity));
+    member_set_text(&writer->record.base.identity, identity);
     return TRUE;
 }
 
@@ -95,7 +77,7 @@ gboolean collection_drop_scratch(const MongoWriter *writer, const char *spared, 
     gboolean ok = names || mongo_fail(&cause, error);
     FOR_EACH_STRING(name, names)
         if (ok && g_strcmp0(name, spared) != 0 &&
-            g_ascii_strtoll(name + strlen(writer->scratch), NULL, 10) <= writer->target.fence)
+            g_ascii_strtoll(name + strlen(writer->scratch), NULL, 10) <= writer->target->fence)
             ok = mongo_drop(writer->mongo, name, error);
     bson_strfreev(names);
     return ok;
@@ -134,16 +116,15 @@ static gboolean index_unless_indexed(MongoWriter *writer, const char *field, gbo
 
 static char *latest_pipeline(const MongoWriter *writer)
 {
-    const Mode *mode = writer->mode;
     GString *stages = g_string_new(NULL);
-    int cursor = mode->key_is_unique ? -1 : schema_index(writer->schema, mode->cursor);
+    int cursor = schema_index(writer->schema, writer->plan->cursor);
     mongo_append(stages, "[{'$sort': {");
     if (cursor >= 0)
         mongo_append(stages, "%S: -1, %S: -1, ", writer->fields[cursor].name,
                      writer->fields[cursor].micros_name);
     mongo_append(stages, "'" COLUMN_VERSION "': -1}}, {'$group': {'_id': " KEY_OF_DOCUMENT
                          ", 'row': {'$first': '$$ROOT'}}}, {'$replaceWith': '$row'}");
-    if (!mode->soft_delete)
+    if (writer->plan->deletes != DELETES_MARK)
         mongo_append(stages, ", {'$match': {'" COLUMN_DELETED_AT "': null}}");
     return g_string_free(g_string_append_c(stages, ']'), FALSE);
 }
@@ -174,13 +155,14 @@ static gboolean refresh_latest(const MongoWriter *writer, GError **error)
 
 gboolean collection_furnish(MongoWriter *writer, GError **error)
 {
-    FOR_EACH_STRING(field, writer->target.layout_columns) {
+    FOR_EACH_STRING(field, writer->target->layout_columns) {
         const Column *column = schema_find(writer->schema, field);
         gboolean indexable = column ? column->type != TYPE_JSON : g_str_equal(field, COLUMN_SYNCED_AT);
         if (indexable &&
-            !index_unless_indexed(writer, column ? writer_column(writer, field) : field, FALSE, error))
+            !index_unless_indexed(writer, column ? record_column(&writer->record.base, field) : field, FALSE,
+                                  error))
             return FALSE;
     }
-    return writer->mode->kind != TABLE_VERSIONS || !writer->mode->key ||
+    return !plan_numbers_versions(writer->plan) ||
            (index_unless_indexed(writer, "_id.k", TRUE, error) && refresh_latest(writer, error));
 }

@@ -11,12 +11,14 @@ typedef struct {
 /* A document that someone else added has its key only in its fields. */
 static json_t *key_texts(const MongoWriter *writer, const Row *row, const bson_t *stored)
 {
-    json_t *texts = mongo_key_texts(&row->key, strv_length(writer->mode->key));
+    json_t *texts = mongo_key_texts(&row->key, strv_length(writer->plan->key));
     if (texts)
         return texts;
     texts = json_array();
-    FOR_EACH_STRING(field, stored ? writer->mode->key : NULL) {
-        bson_value_t value = member_value(stored, writer_column(writer, field));
+    if (!stored)
+        return texts;
+    FOR_EACH_STRING(field, writer->plan->key) {
+        bson_value_t value = member_value(stored, record_column(&writer->record.base, field));
         json_array_append_new(texts, mongo_value_text(&value));
     }
     return texts;
@@ -31,13 +33,13 @@ static char *state_of(const MongoWriter *writer, const Row *row, const bson_t *s
 }
 
 /* A row that an event wrote after the read began says nothing about the read. */
-static void note_difference(gpointer context, const Row *row, const bson_t *stored, const Span *span,
+static void note_difference(gpointer context, const Row *row, const bson_t *stored, gint64 written_at,
                             gboolean same)
 {
     const Comparing *comparing = context;
     const MongoWriter *writer = comparing->writer;
     gboolean live = stored && !member_int(stored, COLUMN_DELETED_AT), gone = row->version.deleted;
-    if ((gone ? !live : same) || span->written_at >= json_int(writer->record, "load_started_at"))
+    if ((gone ? !live : same) || written_at >= writer->record.load_started_at)
         return;
     const char *kind = gone ? "extra" : live ? "different" : "missing";
     g_autofree char *state = state_of(writer, row, stored);

@@ -16,7 +16,7 @@ static bson_t *command_for(const MongoWriter *writer, const char *collection, Pu
 {
     g_autofree char *action = mongo_format(ACTIONS[put]);
     g_autoptr(bson_t) held =
-        mongo_document("{'$match': {'_id': %S, 'lease.holder': %S}}", writer->target.table, writer->holder);
+        mongo_document("{'$match': {'_id': %S, 'lease.holder': %S}}", writer->target->table, writer->holder);
     g_autoptr(bson_t) merge = mongo_document("{'$merge': {'into': %S, %s}}", collection, action);
     bson_t *command = mongo_document("{'aggregate': %S, 'cursor': {}, " DURABLY "}", writer->ledger);
     /* clang-format off */
@@ -53,7 +53,7 @@ GArray *mongo_put(MongoWriter *writer, const char *collection, Put put, const GP
 {
     g_autoptr(GArray) refusals = g_array_new(FALSE, FALSE, sizeof(Refusal));
     for (guint done = 0, window = documents->len; done < documents->len;) {
-        if (!mongo_ledger_hold(writer, writer->load->staged ? LEASE_LONG : LEASE_BRIEF, error))
+        if (!mongo_ledger_hold(writer, plan_stages(writer->plan) ? LEASE_LONG : LEASE_BRIEF, error))
             return NULL;
         g_autoptr(bson_t) array = bson_new();
         window = fill_array(array, documents, done, window);
@@ -88,11 +88,9 @@ gboolean mongo_put_all(MongoWriter *writer, const char *collection, Put put, con
 
 bson_t *mongo_removal(const MongoWriter *writer, const bson_t *stored)
 {
-    bson_t *mark = bson_new();
-    bson_value_t id = member_value(stored, "_id");
-    BSON_APPEND_VALUE(mark, "_id", &id);
-    BSON_APPEND_DATE_TIME(mark, COLUMN_SYNCED_AT, -writer->now);
-    return mark;
+    bson_t *removal = mongo_with_id(member_value(stored, "_id"));
+    BSON_APPEND_DATE_TIME(removal, COLUMN_SYNCED_AT, -writer->now);
+    return removal;
 }
 
 gboolean mongo_is_being_removed(const bson_t *stored)
@@ -100,12 +98,12 @@ gboolean mongo_is_being_removed(const bson_t *stored)
     return member_int(stored, COLUMN_SYNCED_AT) < 0;
 }
 
-/* A pipeline cannot delete. It marks the documents, and a delete names the mark, which any later write of the
- * row takes away. */
+/* A pipeline cannot delete. It gives the documents a negative _weir_synced_at, and a delete names that value,
+ * which any later write of the row takes away. */
 gboolean mongo_remove(MongoWriter *writer, const GPtrArray *removals, GError **error)
 {
     g_autoptr(Bulk) bulk = bulk_new(writer->mongo, writer->into);
-    FOR_EACH(const bson_t, mark, removals)
-        bulk_delete(bulk, mark);
+    FOR_EACH(const bson_t, removal, removals)
+        bulk_delete(bulk, removal);
     return mongo_put_all(writer, writer->into, PUT_AMEND, removals, error) && bulk_send_all(bulk, error);
 }

@@ -8,10 +8,26 @@ enum { LEASE_WAIT = 10 * G_USEC_PER_SEC, LEASE_POLL = 20 * G_TIME_SPAN_MILLISECO
 /* A lease that a failover loses only fails the step that held it. */
 #define LIGHTLY "'writeConcern': {'w': 1}"
 
+gboolean collection_identity(const Mongo *mongo, const char *name, char **identity, GError **error)
+{
+    g_autoptr(bson_t) entry = mongo_describe(mongo, name, error);
+    if (!entry || bson_empty(entry))
+        return entry != NULL;
+    const char *locale = member_text(entry, "options.collation.locale");
+    /* Each of these would drop rows, or take two keys for one. */
+    if (g_strcmp0(member_text(entry, "type"), "collection") != 0 || member_int(entry, "options.capped") ||
+        (locale && !g_str_equal(locale, "simple")))
+        return fail_as(error, ERROR_INVALID,
+                       "%s is a view, a time series, capped or has a collation; choose another table", name);
+    bson_value_t uuid = member_value(entry, "info.uuid");
+    *identity = g_base64_encode(uuid.value.v_binary.data, uuid.value.v_binary.data_len);
+    return TRUE;
+}
+
 /* A worker takes the lease from an earlier one of its own lane at once, and from any other when it ends. */
 static bson_t *try_lease(const MongoWriter *writer, const char *holder, GError **error)
 {
-    const Target *target = &writer->target;
+    const Target *target = writer->target;
     g_autofree char *lane = g_strjoin(" ", lane_name(target->lane), target->stream_id, target->entity, NULL);
     return mongo_ask(
         writer->mongo, error,
@@ -33,9 +49,8 @@ static bson_t *take_lease(MongoWriter *writer, GError **error)
             const char *text = member_text(reply, "value.record");
             writer->holder = g_steal_pointer(&holder);
             writer->now = member_int(reply, "value.lease.since");
-            json_decref(writer->record);
-            writer->record = text ? json_parse(text, strlen(text), error) : json_object();
-            return writer->record ? g_steal_pointer(&reply) : NULL;
+            record_load(&writer->record.base, text ? json_parse(text, strlen(text), error) : json_object());
+            return writer->record.base.stored ? g_steal_pointer(&reply) : NULL;
         }
         if (!reply || !host_sleep(writer->mongo->host, LEASE_POLL, error))
             return NULL;
@@ -50,7 +65,7 @@ static gboolean fail_lease_lost(MongoWriter *writer, GError **error)
     if (writer->dirty)
         mongo_run(writer->mongo, NULL,
                   "{'update': %S, 'updates': [{'q': {'_id': %S}, 'u': {'$set': {'suspect': true}}}]}",
-                  writer->ledger, writer->target.table);
+                  writer->ledger, writer->target->table);
     return fail_as(error, ERROR_TRANSIENT, "another worker has taken over this table");
 }
 
@@ -61,7 +76,7 @@ static bson_t *change_held(MongoWriter *writer, const char *change, const char *
     g_autoptr(bson_t) reply = mongo_ask(
         writer->mongo, error,
         "{'findAndModify': %S, 'query': {'_id': %S, 'lease.holder': %S}, 'fields': {'lease': 1}, 'update': %s, %s}",
-        writer->ledger, writer->target.table, writer->holder, change, options);
+        writer->ledger, writer->target->table, writer->holder, change, options);
     if (reply && !member_text(reply, "value._id")) {
         fail_lease_lost(writer, error);
         return NULL;
@@ -78,15 +93,11 @@ gboolean mongo_ledger_hold(MongoWriter *writer, gint64 seconds, GError **error)
     return before != NULL;
 }
 
-void mongo_ledger_set(MongoWriter *writer, const char *key, gint64 number)
-{
-    json_object_set_new(writer->record, key, json_integer(number));
-}
-
 /* `unset` is the members of an $unset. */
 static bson_t *store(MongoWriter *writer, const char *unset, GError **error)
 {
-    g_autofree char *text = json_to_text(writer->record);
+    json_decref(record_commit(&writer->record.base));
+    g_autofree char *text = json_to_text(writer->record.base.stored);
     g_autofree char *change = mongo_format("{'$set': {'record': %S}, '$unset': {%s}}", text, unset);
     return change_held(writer, change, DURABLY, error);
 }
@@ -97,8 +108,11 @@ gboolean mongo_ledger_store(MongoWriter *writer, GError **error)
     return before != NULL;
 }
 
-static gboolean store_and_release(MongoWriter *writer, gboolean clears_suspicion, GError **error)
+gboolean mongo_ledger_commit(MongoWriter *writer, const Advance *advance, gboolean clears_suspicion,
+                             GError **error)
 {
+    if (advance)
+        record_advance(&writer->record.base, advance);
     g_autoptr(bson_t) before =
         store(writer, clears_suspicion ? "\"lease\": 1, \"suspect\": 1" : "\"lease\": 1", error);
     if (!before)
@@ -109,12 +123,6 @@ static gboolean store_and_release(MongoWriter *writer, gboolean clears_suspicion
            host_sleep(writer->mongo->host, (gint64)2 * LEASE_POLL, error);
 }
 
-gboolean mongo_ledger_commit(MongoWriter *writer, const json_t *checkpoint, GError **error)
-{
-    json_object_update_new(writer->record, record_progress(&writer->target, writer->load, checkpoint));
-    return store_and_release(writer, FALSE, error);
-}
-
 void mongo_ledger_release(MongoWriter *writer)
 {
     if (writer->holder)
@@ -122,101 +130,22 @@ void mongo_ledger_release(MongoWriter *writer)
     g_clear_pointer(&writer->holder, g_free);
 }
 
-/* A swap that was cut short may or may not have happened. */
-static gboolean read_identity(MongoWriter *writer, GError **error)
+gboolean mongo_ledger_lease(MongoWriter *writer, gboolean *suspect, GError **error)
 {
+    g_autoptr(bson_t) reply = take_lease(writer, error);
     g_clear_pointer(&writer->identity, g_free);
-    if (!collection_identity(writer->mongo, writer->table, &writer->identity, error))
+    if (!reply || !collection_identity(writer->mongo, writer->table, &writer->identity, error))
         return FALSE;
-    if (writer->identity && g_strcmp0(json_text(writer->record, "next_identity"), writer->identity) == 0)
-        json_object_set_new(writer->record, "identity", json_string(writer->identity));
+    /* A swap that was cut short may or may not have happened. */
+    if (writer->identity && g_strcmp0(writer->record.next_identity, writer->identity) == 0)
+        member_set_text(&writer->record.base.identity, writer->identity);
+    if (suspect)
+        *suspect = member_int(reply, "value.suspect") != 0;
     return TRUE;
 }
 
 gboolean mongo_ledger_begin(MongoWriter *writer, GError **error)
 {
-    g_autoptr(bson_t) reply = take_lease(writer, error);
-    return reply && read_identity(writer, error) &&
-           record_check_held(writer->record, &writer->target, writer->identity, error);
-}
-
-/* A typo in a flow must not be able to overwrite a collection of someone else's. */
-static gboolean inspect_table(MongoWriter *writer, GError **error)
-{
-    g_autoptr(bson_t) first = mongo_first(writer->mongo, writer->table, error,
-                                          "{'$limit': 1}, {'$project': {'" COLUMN_SYNCED_AT "': 1}}");
-    if (!first)
-        return FALSE;
-    writer->base.stored.empty = bson_empty(first);
-    return bson_empty(first) || bson_has_field(first, COLUMN_SYNCED_AT) ||
-           fail_foreign_table(&writer->target, "empty the collection", error);
-}
-
-static gboolean check_stage(MongoWriter *writer, GError **error)
-{
-    const char *stage = json_text(writer->record, "stage");
-    g_autofree char *identity = NULL;
-    if (stage && !collection_identity(writer->mongo, stage, &identity, error))
-        return FALSE;
-    writer->base.stored.can_resume =
-        stage ? g_strcmp0(identity, json_text(writer->record, "stage_identity")) == 0
-              : !writer->base.stored.empty;
-    return TRUE;
-}
-
-static gboolean take_over(MongoWriter *writer, GError **error)
-{
-    gboolean ours = record_is_ours(writer->record, &writer->target), empty = writer->base.stored.empty;
-    if (!ours && empty) {
-        json_object_del(writer->record, "filled_from");
-        if (!mongo_drop(writer->mongo, writer->versions, error))
-            return FALSE;
-    }
-    json_object_update_new(writer->record,
-                           record_claim(writer->record, &writer->target, writer->identity, empty));
-    return TRUE;
-}
-
-/* The next read is then a whole one. Its key is still checked, and a finished job is not done again. */
-static void distrust_checkpoint(MongoWriter *writer)
-{
-    json_t *checkpoint = record_checkpoint(writer->record, LANE_READS);
-    json_object_del(checkpoint, "open");
-    json_object_set_new(json_object_get(checkpoint, "done"), "cursor", json_string(""));
-}
-
-gboolean mongo_ledger_attach(MongoWriter *writer, GError **error)
-{
-    Stored *stored = &writer->base.stored;
-    gboolean reads = writer->target.lane == LANE_READS;
-    /* A refused table's database is left just as it was. */
-    g_autoptr(bson_t) reply = inspect_table(writer, error) ? take_lease(writer, error) : NULL;
-    if (!reply || !record_check_claim(writer->record, &writer->target, writer->mongo->host, error) ||
-        !read_identity(writer, error) ||
-        (reads && writer->identity && !mongo_publish_snapshot(writer, error)) ||
-        !inspect_table(writer, error) || !take_over(writer, error) || (reads && !check_stage(writer, error)))
-        return FALSE;
-    gboolean suspect = reads && member_int(reply, "value.suspect");
-    if (suspect)
-        distrust_checkpoint(writer);
-    stored->checkpoint = writer->checkpoint =
-        json_incref(record_checkpoint(writer->record, writer->target.lane));
-    stored->fields = writer->stored_fields = schema_from_json(json_object_get(writer->record, "fields"));
-    return store_and_release(writer, suspect, error);
-}
-
-gboolean mongo_ledger_forget(MongoWriter *writer, GError **error)
-{
-    g_autoptr(bson_t) known =
-        mongo_first(writer->mongo, writer->ledger, error, "{'$match': {'_id': %S}}", writer->target.table);
-    if (!known || bson_empty(known))
-        return known != NULL;
-    g_autoptr(bson_t) reply = take_lease(writer, error);
-    if (!reply)
-        return FALSE;
-    g_autoptr(json_t) changes = record_release(writer->record, &writer->target);
-    json_object_update(writer->record, changes);
-    return (json_object_size(changes) == 0 ||
-            (mongo_publish_snapshot(writer, error) && collection_drop_scratch(writer, NULL, error))) &&
-           store_and_release(writer, FALSE, error);
+    return mongo_ledger_lease(writer, NULL, error) &&
+           record_check_held(&writer->record.base, writer->target, writer->identity, error);
 }

@@ -22,7 +22,7 @@ static char *record_text(const Row *row)
 
 static void add_part(Bulk *bulk, const MongoWriter *writer, const Row *row, const char *id, bson_t *part)
 {
-    BCON_APPEND(part, "table_name", BCON_UTF8(writer->target.table), "last_seen_at",
+    BCON_APPEND(part, "table_name", BCON_UTF8(writer->target->table), "last_seen_at",
                 BCON_DATE_TIME(writer->now));
     if (row->key.value_type != BSON_TYPE_EOD)
         BSON_APPEND_VALUE(part, "key", &row->key);
@@ -40,7 +40,7 @@ gboolean mongo_reject_row(const MongoWriter *writer, const Row *row, const char 
     g_autoptr(Bulk) bulk = bulk_new(writer->mongo, writer->rejects);
     for (const char *rest = text, *end; *rest; rest = end) {
         g_utf8_validate_len(rest, strnlen(rest, PART_BYTES), &end);
-        g_autofree char *id = g_strdup_printf("%s %s %u", writer->target.table, digest, bulk->count);
+        g_autofree char *id = g_strdup_printf("%s %s %u", writer->target->table, digest, bulk->count);
         g_autoptr(bson_t) part = BCON_NEW("reason", BCON_UTF8(reason), "part", BCON_INT32(bulk->count));
         bson_append_utf8(part, "record", -1, rest, (int)(end - rest));
         add_part(bulk, writer, row, id, part);
@@ -74,8 +74,7 @@ json_t *mongo_inspect_rejects(Destination *destination, const char *schema, cons
         " {'$skip': %d}, {'$limit': %d}, {'$set': {'record': {'$substrCP': ['$record', 0, 4000]}}}",
         names, offset, limit);
     g_autoptr(json_t) list = json_array();
-    return mongo_aggregate(((MongoDestination *)destination)->mongo, collection, stages, add_reject, list,
-                           error)
+    return mongo_aggregate((Mongo *)destination, collection, stages, add_reject, list, error)
                ? g_steal_pointer(&list)
                : NULL;
 }

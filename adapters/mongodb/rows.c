@@ -16,16 +16,15 @@ void rows_forget_fields(MongoWriter *writer)
 /* A leading $ would make a name an operator. */
 static void name_awkward_fields(MongoWriter *writer, const Schema *schema)
 {
-    if (!json_object_get(writer->record, "names"))
-        json_object_set_new(writer->record, "names", json_object());
+    Record *record = &writer->record.base;
     FOR_EACH(const Column, column, schema->columns) {
-        if (writer_column(writer, column->name) ||
+        if (record_column(&writer->record.base, column->name) ||
             (*column->name != '$' && !g_str_has_prefix(column->name, RESERVED_PREFIX)))
             continue;
         g_autofree char *plain = g_strdelimit(g_utf8_make_valid(column->name, -1), "$.", '_');
         g_autofree char *name = name_distinct(plain + 1, column->name, LONGEST_NAME);
-        json_object_set_new_nocheck(json_object_get(writer->record, "names"), column->name,
-                                    json_string(name));
+        member_set_json(&record->names, record->names ? json_copy(record->names) : json_object());
+        json_object_set_new_nocheck(record->names, column->name, json_string(name));
     }
 }
 
@@ -35,25 +34,20 @@ void mongo_rows_fit(MongoWriter *writer, Schema *schema)
     if (schema == writer->schema)
         return;
     name_awkward_fields(writer, schema);
-    json_object_update_new(writer->record,
-                           record_growth(writer->record, schema, &(NameRules){LONGEST_NAME, reserved}));
+    record_grow(&writer->record.base, schema, &(NameRules){LONGEST_NAME, reserved});
     rows_forget_fields(writer);
     writer->schema = schema_ref(schema);
     writer->fields = g_new(Field, schema_width(schema));
     writer->places = g_hash_table_new(g_str_hash, g_str_equal);
     FOR_EACH(const Column, column, schema->columns) {
-        const char *name = writer_column(writer, column->name);
+        const char *name = record_column(&writer->record.base, column->name);
         Field *field = &writer->fields[column_index];
         *field =
             (Field){g_strdup(name), g_strconcat(MICROS_PREFIX, name, NULL), (int)strlen(name), column->type};
         g_hash_table_insert(writer->places, field->name, GUINT_TO_POINTER(2 * column_index + 1));
         g_hash_table_insert(writer->places, field->micros_name, GUINT_TO_POINTER(2 * column_index + 2));
     }
-    writer->key_columns = g_array_new(FALSE, FALSE, sizeof(guint));
-    FOR_EACH_STRING(field, writer->mode->key) {
-        guint column = schema_index(schema, field);
-        g_array_append_val(writer->key_columns, column);
-    }
+    writer->key_columns = schema_indexes(schema, writer->plan->key);
 }
 
 static guint place_of(const MongoWriter *writer, const bson_iter_t *field)
@@ -85,7 +79,7 @@ static gboolean column_agrees(const MongoWriter *writer, const Field *field, con
         return TRUE;
     /* A column that was widened gives a current row its new type, but a history no new version. */
     return (values_equal(new, old) && values_equal(new + 1, old + 1)) ||
-           (writer->mode->kind == TABLE_VERSIONS && field->type != TYPE_JSON && values_read_alike(new, old));
+           (plan_keeps_history(writer->plan) && field->type != TYPE_JSON && values_read_alike(new, old));
 }
 
 gboolean row_is_stored_as(const MongoWriter *writer, const bson_value_t *values, const bson_t *stored)
@@ -99,8 +93,8 @@ gboolean row_is_stored_as(const MongoWriter *writer, const bson_value_t *values,
 
 int row_order(const MongoWriter *writer, const bson_t *a, const bson_t *b)
 {
-    int column = writer->mode->key_is_unique ? -1 : schema_index(writer->schema, writer->mode->cursor);
-    if (column < 0 || writer->mode->versioned)
+    int column = schema_index(writer->schema, writer->plan->cursor);
+    if (column < 0)
         return 0;
     const Field *cursor = &writer->fields[column];
     bson_value_t first = member_value(a, cursor->name), second = member_value(b, cursor->name);
@@ -145,6 +139,34 @@ void row_append_metadata(const MongoWriter *writer, bson_t *into, gint64 synced_
     BSON_APPEND_DATE_TIME(into, COLUMN_SYNCED_AT, synced_at);
     if (deleted)
         BSON_APPEND_DATE_TIME(into, COLUMN_DELETED_AT, synced_at);
-    else if (mode_marks_deletes(writer->mode))
+    else if (writer->plan->deletes != DELETES_REMOVE)
         BSON_APPEND_NULL(into, COLUMN_DELETED_AT);
+}
+
+bson_oid_t row_staged_id(const MongoWriter *writer, gint64 number)
+{
+    guint64 load = writer->record.load_started_at;
+    bson_oid_t id;
+    for (int i = 0; i < 6; i++) {
+        id.bytes[i] = load >> (40 - 8 * i);
+        id.bytes[6 + i] = (guint64)number >> (40 - 8 * i);
+    }
+    return id;
+}
+
+char *row_event_id(const MongoWriter *writer, const Row *row)
+{
+    /* A log numbers its rows itself, however they are cut into batches. */
+    gboolean numbered = writer->plan->order == ORDER_LOG;
+    g_autofree char *before = numbered ? NULL : json_to_text(writer->record.base.checkpoints[LANE_EVENTS]);
+    g_autofree char *text = g_strdup_printf(
+        "%s %s %u %" G_GINT64_FORMAT " %d", writer->target->stream_id, before ? before : "",
+        numbered ? row->version.ordinal : row->number, row->version.earliest, row->version.deleted);
+    g_autoptr(GString) whole = g_string_new(text);
+    FOR_EACH(const Column, column, row->batch->schema->columns) {
+        Cell cell = batch_row(row->batch, row->number)[column_index];
+        if (cell.length > 0)
+            g_string_append_len(whole, batch_value(row->batch, cell), cell.length);
+    }
+    return g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)whole->str, whole->len);
 }

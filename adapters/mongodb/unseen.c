@@ -1,12 +1,13 @@
 /* With no key that is unique, a staged row is new when the source has more copies of it than the table. */
 #include "adapters/mongodb/writer.h"
+#include "core/schema/checkpoint.h"
 #include "core/strv.h"
 
 enum { MOST_WRITES = 5000, MOST_BYTES = 4 << 20 };
 
 static gboolean is_added(const MongoWriter *writer, guint column)
 {
-    return strv_has(writer->load->added, schema_column(writer->schema, column)->name);
+    return strv_has(writer->plan->added, schema_column(writer->schema, column)->name);
 }
 
 /* An expression for the values by which rows are told apart. */
@@ -29,7 +30,7 @@ static char *values_expression(const MongoWriter *writer)
 /* A filter for the stored rows that could equal a staged one. */
 static char *nearby_rows(const MongoWriter *writer, GError **error)
 {
-    int cursor = schema_index(writer->schema, writer->mode->cursor);
+    int cursor = schema_index(writer->schema, writer->plan->cursor);
     if (cursor < 0 || is_added(writer, cursor))
         return g_strdup("{}");
     const char *name = writer->fields[cursor].name;
@@ -120,9 +121,7 @@ static gboolean fill_added_columns(gpointer context, const bson_t *document, GEr
                               &values[i]);
     if (bson_empty(filled))
         return TRUE;
-    g_autoptr(bson_t) filter = bson_new();
-    bson_value_t id = member_value(document, "_weir_copy");
-    BSON_APPEND_VALUE(filter, "_id", &id);
+    g_autoptr(bson_t) filter = mongo_with_id(member_value(document, "_weir_copy"));
     g_autoptr(bson_t) change = BCON_NEW("$set", BCON_DOCUMENT(filled));
     bulk_update(bulk_of(context), filter, change, FALSE);
     return send_if_full(context, document, error);
@@ -131,7 +130,7 @@ static gboolean fill_added_columns(gpointer context, const bson_t *document, GEr
 /* Two workers that go on from one checkpoint give a row the same _id, so that only one can add it. */
 static char *copy_id(const MongoWriter *writer, const bson_t *columns, gint64 place)
 {
-    g_autofree char *done = json_to_text(json_object_get(writer->checkpoint, "done"));
+    g_autofree char *done = read_checkpoint_done_text(writer->record.base.checkpoints[LANE_READS]);
     g_autofree char *start = g_strdup_printf("%s %" G_GINT64_FORMAT, done ? done : "", place);
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     g_checksum_update(sum, (const guchar *)start, -1);
@@ -166,22 +165,22 @@ static gboolean write_each(MongoWriter *writer, const char *stages, Visit visit,
 
 gboolean mongo_unseen_append(MongoWriter *writer, Tally *tally, GError **error)
 {
-    if (json_int(writer->record, "staged_rows") == 0)
+    if (writer->record.base.staged_rows == 0)
         return TRUE;
     g_autofree char *nearby = nearby_rows(writer, error);
     if (!nearby)
         return FALSE;
     g_autofree char *held = pairing(writer, nearby, TRUE);
     g_autofree char *unseen = pairing(writer, nearby, FALSE);
-    if (strv_length(writer->load->added) > 0 && !write_each(writer, held, fill_added_columns, tally, error))
+    if (strv_length(writer->plan->added) > 0 && !write_each(writer, held, fill_added_columns, tally, error))
         return FALSE;
-    if (!writer->mode->key)
+    if (!writer->plan->key)
         return write_each(writer, unseen, insert_row, tally, error);
     /* With no cursor to order them, a row that went back to earlier values must be added again. */
     g_autofree char *single = mongo_format("{'$group': {'_id': '$" STAGED_KEY
                                            "', 'rows': {'$sum': 1}, 'row': {'$first': '$$ROOT'}}},"
                                            " {'$match': {'rows': 1}}, {'$replaceWith': '$row'}");
-    return mongo_publish_rows(writer, unseen, TRUE, tally, error) &&
-           (schema_index(writer->schema, writer->mode->cursor) >= 0 ||
-            mongo_publish_rows(writer, single, FALSE, tally, error));
+    g_autoptr(Applier) applier = applier_new(writer, tally);
+    return mongo_add_rows(writer, applier, unseen, TRUE, error) &&
+           (writer->plan->cursor || mongo_add_rows(writer, applier, single, FALSE, error));
 }

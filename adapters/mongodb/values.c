@@ -1,6 +1,5 @@
 #include "adapters/mongodb/values.h"
 
-#include <errno.h>
 #include <math.h>
 
 #include "core/schema/exact.h"
@@ -22,17 +21,7 @@ void encoder_clear(Encoder *encoder)
 /* Only the one spelling that printing the number gives back. */
 static gboolean read_integer(const char *text, gsize length, gint64 *number)
 {
-    gsize start = length > 0 && *text == '-';
-    if (length == start || length - start > 19 || (text[start] == '0' && length > 1))
-        return FALSE;
-    guint64 size = 0;
-    for (gsize i = start; i < length; i++) {
-        if (!g_ascii_isdigit(text[i]))
-            return FALSE;
-        size = size * 10 + (text[i] - '0');
-    }
-    *number = (gint64)(start ? -size : size);
-    return size <= (guint64)G_MAXINT64 + start;
+    return exact_integer(text, length, number) && (length == 1 || text[*text == '-'] != '0');
 }
 
 /* libbson reads up to a NUL, whatever length it is given. */
@@ -130,22 +119,6 @@ static const char *append_json(Encoder *encoder, bson_t *into, const char *name,
     }
 }
 
-static gboolean append_bool(bson_t *into, const Field *field, const char *text)
-{
-    gboolean yes = g_str_equal(text, "t") || g_str_equal(text, "true") || g_str_equal(text, "1");
-    return (yes || g_str_equal(text, "f") || g_str_equal(text, "false") || g_str_equal(text, "0")) &&
-           bson_append_bool(into, field->name, field->name_length, yes);
-}
-
-static gboolean append_float(bson_t *into, const Field *field, const char *text)
-{
-    char *end;
-    double number = g_ascii_strtod(text, &end);
-    gboolean out_of_range = errno == ERANGE && (number == 0 || isinf(number));
-    return end > text && !*end && !out_of_range &&
-           bson_append_double(into, field->name, field->name_length, number);
-}
-
 static gboolean append_time(bson_t *into, const Field *field, const char *text, gsize length)
 {
     gint64 instant;
@@ -174,13 +147,21 @@ static const char *append_value(Encoder *encoder, bson_t *into, const Field *fie
     }
     if (field->type == TYPE_TEXT || (field->type >= TYPE_DATE && !type_is_time(field->type)))
         return append_text(into, field->name, text, length);
+    gboolean flag;
+    double number;
+    if (field->type == TYPE_BOOL)
+        return exact_bool(text, length, &flag) &&
+                       bson_append_bool(into, field->name, field->name_length, flag)
+                   ? NULL
+                   : unfit;
+    if (field->type == TYPE_FLOAT32 || field->type == TYPE_FLOAT64)
+        return exact_float(text, length, &number) &&
+                       bson_append_double(into, field->name, field->name_length, number)
+                   ? NULL
+                   : unfit;
     const char *whole = terminated(encoder, text, length);
     if (strlen(whole) != length)
         return unfit;
-    if (field->type == TYPE_BOOL)
-        return append_bool(into, field, whole) ? NULL : unfit;
-    if (field->type == TYPE_FLOAT32 || field->type == TYPE_FLOAT64)
-        return append_float(into, field, whole) ? NULL : unfit;
     if (type_is_time(field->type)) {
         /* Such as infinity, a year past 9999, or nanoseconds. */
         gboolean timelike = g_ascii_isdigit(*whole) || g_str_has_suffix(whole, "infinity");

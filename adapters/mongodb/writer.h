@@ -1,11 +1,13 @@
-/* The MongoDB adapter's writer, shared by the files of this folder.
+/* The MongoDB driver. Each file calls only those listed above it here.
  *
  * It uses no transactions. The two lanes take turns by a lease on the table's record; a step writes its rows
  * and then its checkpoint, and every write can be repeated, as a document's _id follows from its row. */
 #pragma once
 
-#include "adapters/ledger.h"
+#include "adapters/adapter.h"
 #include "adapters/mongodb/values.h"
+#include "adapters/rules/order.h"
+#include "core/texts.h"
 
 enum { LONGEST_NAME = 90 /* a database, a schema and a table together must fit in 255 bytes */ };
 enum { LEASE_BRIEF = 30, LEASE_LONG = MONGO_PATIENCE }; /* seconds */
@@ -17,25 +19,28 @@ enum { LEASE_BRIEF = 30, LEASE_LONG = MONGO_PATIENCE }; /* seconds */
 #define KEY_OF_DOCUMENT "{'$ifNull': ['$_id.k', '$_id']}"
 
 typedef struct {
-    Destination base;
-    Mongo *mongo;
-} MongoDestination;
+    Record base;
+    char *next_identity;          /* of the collection that is about to take the table's place */
+    char *stage, *stage_identity; /* of the read that is under way */
+    char *complete_snapshot;      /* a stage that is whole, and may be only partly in the table */
+    gint64 staged_numbers;        /* how many rows have been given their place in the stage */
+    gint64 load_started_at;       /* milliseconds */
+    gint64 read_from;             /* the earliest version that the read has staged, or 0 */
+    gboolean filling;             /* the read began on an empty table */
+} MongoRecord;
 
 typedef struct {
-    Writer base;
     const Mongo *mongo;
-    Target target;
-    const Mode *mode;
-    const Load *load;
-    char *table, *ledger, *rejects, *versions;
-    char *scratch;                /* starts the names of the next three, which are this fence's own */
-    char *stage, *next, *missing; /* the read so far; the table's successor; the keys to remove */
-    const char *into;             /* the collection that rows are compared with and written to */
-    gboolean copies_on_change;    /* the first change must go to a copy of the table, in `next` */
+    const Target *target;
+    const WritePlan *plan;
+    GPtrArray *names; /* owns the collections' names */
+    const char *table, *ledger, *rejects, *versions;
+    const char *scratch;                /* starts the names of the next three, which are this fence's own */
+    const char *stage, *next, *missing; /* the read so far; the table's successor; the keys to remove */
+    const char *into;                   /* the collection that rows are compared with and written to */
+    gboolean copies_on_change;          /* the first change must go to a copy of the table, in `next` */
 
-    json_t *record, *checkpoint;
-    Schema *stored_fields;
-    gint64 shape; /* of the record, when they were read */
+    MongoRecord record;
     char *identity;
     char *holder;   /* while the lease is held */
     gint64 now;     /* milliseconds by the server's clock, when the lease was taken */
@@ -51,31 +56,25 @@ typedef struct {
 /* Whether the documents of the stage are fit for the table as they are. */
 static inline gboolean writer_stages_final_rows(const MongoWriter *writer)
 {
-    const Mode *mode = writer->mode;
-    return mode_uses_key(writer->mode) ? mode->key_is_unique && !mode->versioned
-                                       : mode->kind != TABLE_VERSIONS;
+    const WritePlan *plan = writer->plan;
+    return plan->key ? plan->order == ORDER_NONE : plan->apply != APPLY_APPEND_UNSEEN;
 }
-
-static inline const char *writer_column(const MongoWriter *writer, const char *field)
-{
-    return json_text(json_object_get(writer->record, "names"), field);
-}
-
-/* Whether the stored documents' _id comes from the mode's key, as far as the record knows. */
-gboolean writer_has_same_key(const MongoWriter *writer);
 
 /* ledger.c: the table's document in _weir_tables. */
-gboolean mongo_ledger_attach(MongoWriter *writer, GError **error);
-/* Takes the lease, if this writer still has the table. */
+/* *identity is NULL when there is no such collection. */
+gboolean collection_identity(const Mongo *mongo, const char *name, char **identity, GError **error);
+/* Takes the lease, and loads the record and the table's identity. `suspect` may be NULL; it is set if a
+ * worker sent rows after it had lost its lease. */
+gboolean mongo_ledger_lease(MongoWriter *writer, gboolean *suspect, GError **error);
+/* The same, if this writer still has the table. */
 gboolean mongo_ledger_begin(MongoWriter *writer, GError **error);
-/* Renews it, just before something is changed. */
+/* Renews the lease, just before something is changed. */
 gboolean mongo_ledger_hold(MongoWriter *writer, gint64 seconds, GError **error);
-void mongo_ledger_set(MongoWriter *writer, const char *key, gint64 number);
 gboolean mongo_ledger_store(MongoWriter *writer, GError **error);
-/* Stores the record and gives up the lease. `checkpoint` may be NULL, to leave it. */
-gboolean mongo_ledger_commit(MongoWriter *writer, const json_t *checkpoint, GError **error);
+/* Stores the record and gives up the lease. `advance` may be NULL. */
+gboolean mongo_ledger_commit(MongoWriter *writer, const Advance *advance, gboolean clears_suspicion,
+                             GError **error);
 void mongo_ledger_release(MongoWriter *writer);
-gboolean mongo_ledger_forget(MongoWriter *writer, GError **error);
 
 /* fenced.c: writes that do nothing once the lease is lost. Whatever is done with the lease next then fails.
  */
@@ -97,8 +96,6 @@ gboolean mongo_is_being_removed(const bson_t *stored);
 
 /* collection.c */
 char *collection_name(const char *schema, const char *table);
-/* *identity is NULL when there is no such collection. */
-gboolean collection_identity(const Mongo *mongo, const char *name, char **identity, GError **error);
 /* An empty collection with the table's validator and other options. */
 gboolean collection_make_like_table(const MongoWriter *writer, const char *name, GError **error);
 gboolean collection_copy_table(MongoWriter *writer, GError **error);
@@ -134,28 +131,36 @@ typedef struct {
     guint number;
 } Row;
 
-/* versions.c: which of two versions of a row is the newer. */
-typedef struct {
-    gboolean known, doubted;
-    gint64 earliest, latest;
-    gint64 written_at; /* milliseconds */
-} Span;
+/* An _id that is the same when an event's row is written again after a crash. */
+char *row_event_id(const MongoWriter *writer, const Row *row);
+/* The _id of the stage's row of that number. */
+bson_oid_t row_staged_id(const MongoWriter *writer, gint64 number);
 
-Span span_from_document(const bson_t *document);
-/* Whether the row may become current. Changes `span` to what is then to be stored, unless it is older. */
-gboolean span_judge(const MongoWriter *writer, const Row *row, gboolean stored, gboolean agrees, Span *span,
-                    gboolean *older);
+/* versions.c: the span of each key. */
+typedef struct {
+    Span span;
+    gint64 written_at; /* milliseconds */
+} StoredSpan;
+
+StoredSpan span_from_document(const bson_t *document);
 bson_t *span_to_document(const MongoWriter *writer, const bson_value_t *key, const Span *span);
-json_t *span_doubts(const MongoWriter *writer, GError **error);
+json_t *span_doubts(gpointer driver, GError **error);
 gboolean span_drop_doubt(const MongoWriter *writer, const bson_value_t *key, GError **error);
+
+/* rejects.c */
+gboolean mongo_reject_row(const MongoWriter *writer, const Row *row, const char *reason, Tally *tally,
+                          GError **error);
+json_t *mongo_inspect_rejects(Destination *destination, const char *schema, const json_t *tables,
+                              gint64 offset, gint64 limit, GError **error);
 
 /* apply.c: gathers rows, compares them with the stored ones and writes what differs. */
 typedef struct Applier Applier;
 Applier *applier_new(MongoWriter *writer, Tally *tally);
 void applier_free(Applier *applier);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Applier, applier_free)
-/* Is shown a row beside its key's document, or NULL, and whether the two agree. */
-typedef void (*Look)(gpointer context, const Row *row, const bson_t *stored, const Span *span, gboolean same);
+/* Is shown a row beside its key's document, or NULL, when its span was written, and whether the two agree. */
+typedef void (*Look)(gpointer context, const Row *row, const bson_t *stored, gint64 written_at,
+                     gboolean same);
 /* One that only looks, and needs no lease. */
 Applier *applier_new_looking(MongoWriter *writer, Look look, gpointer context);
 /* Copies the row. Rows of one key are applied in the order given. */
@@ -164,31 +169,23 @@ gboolean applier_flush(Applier *applier, GError **error);
 
 /* write.c */
 gboolean mongo_write_batch(MongoWriter *writer, Batch *batch, Tally *tally, GError **error);
-/* The _id of the stage's row of that number. */
-bson_oid_t write_staged_id(const MongoWriter *writer, gint64 number);
-/* An _id that is the same when an event's row is written again after a crash. */
-char *write_event_id(const MongoWriter *writer, const Row *row);
 
-/* rejects.c */
-gboolean mongo_reject_row(const MongoWriter *writer, const Row *row, const char *reason, Tally *tally,
-                          GError **error);
-json_t *mongo_inspect_rejects(Destination *destination, const char *schema, const json_t *tables,
-                              gint64 offset, gint64 limit, GError **error);
-
-/* publish.c and unseen.c: a complete read into the table. */
-gboolean mongo_publish_stage(MongoWriter *writer, const json_t *checkpoint, Tally *tally, GError **error);
-/* Adds the snapshot that the record says is complete, if there is one. */
-gboolean mongo_publish_snapshot(MongoWriter *writer, GError **error);
-/* Applies the staged documents that the pipeline gives. */
-gboolean mongo_publish_rows(MongoWriter *writer, const char *stages, gboolean are_new, Tally *tally,
-                            GError **error);
+/* stage.c: reading a complete stage. */
 gboolean mongo_check_stage(const MongoWriter *writer, GError **error);
-/* Give an applier the newest staged row of each key, and the keys that mongo_find_missing() found. */
-gboolean mongo_add_staged(MongoWriter *writer, Applier *applier, GError **error);
-gboolean mongo_add_missing(MongoWriter *writer, Applier *applier, GError **error);
+/* These give an applier the staged documents that a pipeline gives; the newest of each key; and the keys that
+ * mongo_find_missing() found. */
+gboolean mongo_add_rows(const MongoWriter *writer, Applier *applier, const char *stages, gboolean are_new,
+                        GError **error);
+gboolean mongo_add_staged(const MongoWriter *writer, Applier *applier, GError **error);
+gboolean mongo_add_missing(const MongoWriter *writer, Applier *applier, GError **error);
+/* A pipeline on the table that gives {_id: key} for each row that a read could remove. */
+char *mongo_removable_keys(const MongoWriter *writer);
 /* How many stored rows the read did not see; -1 on failure. */
 gint64 mongo_find_missing(const MongoWriter *writer, GError **error);
-gboolean mongo_unseen_append(MongoWriter *writer, Tally *tally, GError **error);
 
-/* compare.c */
+/* unseen.c, publish.c and compare.c: a complete stage into the table, or against it. */
+gboolean mongo_unseen_append(MongoWriter *writer, Tally *tally, GError **error);
+gboolean mongo_publish_stage(MongoWriter *writer, const Advance *advance, Tally *tally, GError **error);
+/* Adds the snapshot that the record says is complete, if there is one. */
+gboolean mongo_publish_snapshot(MongoWriter *writer, GError **error);
 json_t *mongo_compare_stage(MongoWriter *writer, guint most, GError **error);

@@ -1,41 +1,33 @@
-/* The PostgreSQL adapter's entry points. */
+/* The PostgreSQL driver's entry points. */
 #include "adapters/postgres/writer.h"
-#include "core/digest.h"
-#include "core/pg/connect.h"
 
 extern const Adapter postgres_adapter;
 
-enum { COUNTED_BYTES = 8 << 20 }; /* a larger table's rows are estimated */
-
-Pg *destination_connect(const PgDestination *destination, GError **error)
-{
-    return pg_connect(&(PgOptions){destination->url, destination->database, PG_PATIENCE_DATA, 15,
-                                   .host = destination->host, .moves_rows = TRUE},
-                      error);
-}
+enum { OLDEST_MAJOR = 15, COUNTED_BYTES = 8 << 20 /* a larger table's rows are estimated */ };
 
 static void close_destination(Destination *base)
 {
     PgDestination *destination = (PgDestination *)base;
     g_clear_pointer(&destination->pg, pg_close);
     g_ptr_array_unref(destination->writers);
-    g_free(destination->url);
-    g_free(destination->database);
+    g_free((char *)destination->options.url);
+    g_free((char *)destination->options.database);
     g_free(destination);
 }
 
 static Destination *open_destination(const json_t *config, const char *database, const Host *host,
                                      GError **error)
 {
-    PgDestination *destination = g_new0(PgDestination, 1);
+    PgDestination *destination = g_new(PgDestination, 1);
     g_autoptr(Destination) base = &destination->base;
-    *destination = (PgDestination){{.adapter = &postgres_adapter},
-                                   NULL,
-                                   host,
-                                   g_strdup(json_text(config, "url")),
-                                   g_strdup(database),
-                                   g_ptr_array_new()};
-    destination->pg = destination_connect(destination, error);
+    PgOptions options = {g_strdup(json_text(config, "url")),
+                         g_strdup(database),
+                         PG_PATIENCE_DATA,
+                         OLDEST_MAJOR,
+                         host,
+                         .moves_rows = TRUE};
+    *destination =
+        (PgDestination){{&postgres_adapter}, pg_connect(&options, error), options, g_ptr_array_new()};
     return destination->pg ? g_steal_pointer(&base) : NULL;
 }
 
@@ -44,193 +36,162 @@ static int binary_major(const Destination *destination)
     return pg_major(((const PgDestination *)destination)->pg);
 }
 
-static PGresult *run_formatted(const PgWriter *writer, GError **error, const char *format, va_list args)
-{
-    g_autofree char *sql = sql_vformat(format, args);
-    return pg_script_query(writer->pg, sql, error);
-}
-
-PGresult *writer_query(const PgWriter *writer, GError **error, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    PGresult *result = run_formatted(writer, error, format, args);
-    va_end(args);
-    return result;
-}
-
-gboolean writer_run(const PgWriter *writer, gint64 *count, GError **error, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    g_autoptr(PGresult) result = run_formatted(writer, error, format, args);
-    va_end(args);
-    if (result && count)
-        *count += pg_affected(result);
-    return result != NULL;
-}
-
 static char *companion(const Target *target, const char *role)
 {
-    g_autofree char *hash = digest_hex(target->table, 16);
-    return sql_format("%I.%s%s_%s", target->schema, RESERVED_PREFIX, role, hash);
+    g_autofree char *name = companion_name(target->table, role);
+    return sql_format("%I.%s", target->schema, name);
 }
 
-/* Writers that are open together have a temporary table each, and later ones take those over. */
-static guint take_place(PgDestination *destination, PgWriter *writer)
+static PgWriter *writer_new(PgDestination *destination, const Target *target, const WritePlan *plan)
 {
+    PgWriter *writer = g_new(PgWriter, 1);
+    /* Writers that are open together have a temporary table each, and later ones take those over. */
     guint place = destination->writers->len;
     if (!g_ptr_array_find(destination->writers, NULL, &place))
         g_ptr_array_add(destination->writers, NULL);
     destination->writers->pdata[place] = writer;
-    writer->destination = destination;
-    return place;
+    *writer = (PgWriter){sql_table_new(&POSTGRES_DIALECT, plan),
+                         destination,
+                         destination->pg,
+                         target,
+                         plan,
+                         .record = &writer->ledger.record,
+                         .stage = companion(target, "stage"),
+                         .seen = companion(target, "seen"),
+                         .versions = companion(target, "versions"),
+                         .incoming = g_strdup_printf("pg_temp._weir_incoming_%u", place)};
+    ledger_init(&writer->ledger, target, destination->options.host);
+    writer->sql.name = writer->sql.stored = writer->ledger.table;
+    return writer;
 }
 
-static Writer *writer_new(Destination *destination, const Target *target)
+static void detach(gpointer driver)
 {
-    PgWriter *writer = g_new0(PgWriter, 1);
-    writer->base.adapter = &postgres_adapter;
-    writer->pg = ((PgDestination *)destination)->pg;
-    writer->host = ((PgDestination *)destination)->host;
-    writer->target = *target;
-    writer->mode = target->mode;
-    writer->table = sql_format("%I.%I", target->schema, target->table);
-    writer->ledger = sql_format("%I._weir_tables", target->schema);
-    writer->rejects = sql_format("%I._weir_rejects", target->schema);
-    writer->stage = companion(target, "stage");
-    writer->seen = companion(target, "seen");
-    writer->versions = companion(target, "versions");
-    writer->incoming =
-        g_strdup_printf("pg_temp._weir_incoming_%u", take_place((PgDestination *)destination, writer));
-    return &writer->base;
-}
-
-static void detach(Writer *base)
-{
-    PgWriter *writer = (PgWriter *)base;
+    PgWriter *writer = driver;
     pg_end(writer->pg, FALSE, NULL);
-    lanes_close(writer);
+    loaders_close(&writer->loaders);
     guint place;
     if (g_ptr_array_find(writer->destination->writers, writer, &place))
         writer->destination->writers->pdata[place] = NULL;
-    g_free(writer->incoming);
-    g_free(writer->table);
-    g_free(writer->ledger);
-    g_free(writer->rejects);
     g_free(writer->stage);
     g_free(writer->seen);
     g_free(writer->versions);
-    json_decref(writer->checkpoint);
-    json_decref(writer->record);
-    g_clear_pointer(&writer->fields, schema_unref);
+    g_free(writer->incoming);
+    ledger_clear(&writer->ledger);
+    sql_table_clear(&writer->sql);
     g_clear_pointer(&writer->schema, schema_unref);
-    g_clear_pointer(&writer->slots, g_ptr_array_unref);
     g_free(writer);
 }
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PgWriter, detach)
 
-static Writer *attach(Destination *destination, const Target *target, GError **error)
+static gboolean inspect_table(const PgWriter *writer, gboolean *empty, GError **error)
 {
-    g_autoptr(Writer) writer = writer_new(destination, target);
-    return ledger_attach((PgWriter *)writer, error) ? g_steal_pointer(&writer) : NULL;
+    g_autoptr(PGresult) table = pg_queryf(
+        writer->pg, error,
+        "SELECT relkind IN ('r', 'p'), EXISTS (SELECT FROM pg_attribute WHERE attrelid = pg_class.oid"
+        " AND attname IN ('" COLUMN_SYNCED_AT "', '_syncedAt')) FROM pg_class WHERE oid = to_regclass(%L)",
+        writer->sql.name);
+    *empty = TRUE;
+    if (PQntuples(table) == 0)
+        return table != NULL;
+    if (!pg_flag(table, 0, 0))
+        return fail_as(error, ERROR_INVALID, "%s.%s exists and is not a table; choose another name",
+                       writer->target->schema, writer->target->table);
+    g_autoptr(PGresult) any = pg_queryf(writer->pg, error, "SELECT FROM %s LIMIT 1", writer->sql.name);
+    *empty = PQntuples(any) == 0;
+    return any && (*empty || pg_flag(table, 0, 1) ||
+                   fail_foreign_table(writer->target,
+                                      TEXT(writer, "run: ALTER TABLE %s ADD " COLUMN_SYNCED_AT " timestamptz",
+                                           writer->sql.name),
+                                      error));
 }
 
-/* A key is much quicker to build after the rows are in, so a first load leaves it to the end. But a table
- * that is published refuses updates and deletes until it has one. */
-static gboolean choose_path(PgWriter *writer, GError **error)
+/* An unlogged stage is emptied by a crash of the server. */
+static gboolean inspect_stage(PgWriter *writer, Found *found, GError **error)
 {
-    const Load *load = writer->load;
-    const Mode *mode = writer->mode;
-    gboolean empty = writer->base.stored.empty, keyed, published = FALSE;
-    if (!keys_present(writer, &keyed, error))
-        return FALSE;
-    writer->keyed = keyed;
-    gboolean plain = !load->staged && writer->target.lane == LANE_READS;
-    writer->filling =
-        plain && mode->key_is_unique && !mode->versioned && (empty || (load->resumed && !keyed));
-    writer->optimistic = plain && (mode->versioned || load->fills) && mode_is_keyed(mode) && empty;
-    if ((!keyed && !load->rebuild && !keys_drop_outdated(writer, error)) ||
-        (!(keyed && mode_is_keyed(mode)) && !keys_lack_identity(writer, &published, error)))
-        return FALSE;
-    gboolean later = writer->filling || (load->staged && empty && !mode->versioned);
-    gboolean builds = !keyed && !load->rebuild && (published || !later);
-    gboolean gains_identity = builds && mode_is_keyed(mode);
-    return (!builds || keys_build(writer, error)) &&
-           (!published || gains_identity ||
-            writer_run(writer, NULL, error, "ALTER TABLE %s REPLICA IDENTITY FULL", writer->table));
-}
-
-static gboolean begin(Writer *base, const Load *load, Schema *columns, const json_t *checkpoint,
-                      GError **error)
-{
-    PgWriter *writer = (PgWriter *)base;
-    writer->load = load;
-    if (!record_check_history(writer->record, &writer->target, load, base->stored.empty, error) ||
-        !ledger_begin(writer, NO_WAIT, error))
-        return FALSE;
-    gboolean starts_read = writer->target.lane == LANE_READS && !load->resumed;
-    if (starts_read) {
-        writer->staged_rows = 0;
-        if (!table_drop_stage(writer, error) ||
-            !writer_run(writer, NULL, error,
-                        "UPDATE %s SET load_started_at = clock_timestamp() WHERE table_name = %L",
-                        writer->ledger, writer->target.table))
-            return FALSE;
+    g_autoptr(PGresult) exist =
+        pg_queryf(writer->pg, error, "SELECT to_regclass(%L) IS NOT NULL, to_regclass(%L) IS NOT NULL",
+                  writer->stage, writer->seen);
+    if (!exist || !pg_flag(exist, 0, 0)) {
+        found->can_resume = writer->record->staged_rows == 0 && !found->empty;
+        return exist != NULL;
     }
-    return table_fit(writer, columns, error) && choose_path(writer, error) &&
-           (!load->staged || load->resumed || table_make_stage(writer, error)) &&
-           (!mode_orders_rows(writer->mode) || versions_make(writer, error)) &&
-           (!starts_read || versions_forget(writer, error)) &&
-           (load->rebuild || latest_refresh(writer, error)) && ledger_commit(writer, checkpoint, error);
+    writer->has_seen = pg_flag(exist, 0, 1);
+    g_autoptr(PGresult) count = pg_queryf(
+        writer->pg, error,
+        writer->has_seen ? "SELECT (SELECT count(*) FROM %s) + count(*) FROM %s" : "SELECT count(*) FROM %s",
+        writer->stage, writer->seen);
+    found->can_resume = count && pg_int(count, 0, 0) == writer->record->staged_rows;
+    return count != NULL;
 }
 
-/* The other lane may have changed the table since this one last looked. */
-static gboolean begin_with(PgWriter *writer, Schema *schema, const char *settings, GError **error)
+static gboolean claim(PgWriter *writer, Found *found, GError **error)
 {
-    g_autoptr(Schema) wanted = schema_ref(schema);
-    return ledger_begin(writer, settings, error) &&
-           (writer->schema == wanted ||
-            (table_fit(writer, wanted, error) && (writer->load->rebuild || latest_refresh(writer, error))));
+    g_autofree char *identity = NULL;
+    if (!ledger_seize(&writer->ledger, writer->pg, TRUE, &identity, error) ||
+        !record_check_claim(writer->record, writer->target, writer->ledger.host, error) ||
+        !inspect_table(writer, &found->empty, error))
+        return FALSE;
+    if (!record_claim(writer->record, writer->target, identity, found->empty))
+        return TRUE;
+    writer->ledger.first_load_until = 0;
+    return pg_runf(writer->pg, NULL, error, "DROP TABLE IF EXISTS %s", writer->versions);
 }
 
-/* Each statement of a batch looks up a few thousand keys. A plan that scans the table in their place would
- * make a whole load take quadratic time. A deferred constraint would fail the commit, not the row at fault.
- */
-#define BATCH_SETTINGS                                                                                       \
-    "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_seqscan = off;"     \
-    "SET CONSTRAINTS ALL IMMEDIATE;"
-
-gboolean write_and_commit(PgWriter *writer, Batch *batch, const json_t *checkpoint, Tally *tally,
-                          GError **error)
+static gpointer attach(Destination *destination, const Target *target, const WritePlan *plan, Found *found,
+                       GError **error)
 {
-    /* A read's rows and checkpoint are lost together or not at all, so only its end waits for the disk. */
-    gboolean waits = writer->target.lane == LANE_EVENTS || !checkpoint;
-    const char *settings = waits ? BATCH_SETTINGS : BATCH_SETTINGS NO_WAIT;
-    return begin_with(writer, batch->schema, settings, error) && write_batch(writer, batch, tally, error) &&
-           ledger_commit(writer, checkpoint, error);
+    g_autoptr(PgWriter) writer = writer_new((PgDestination *)destination, target, plan);
+    gboolean has_ledger;
+    if (!ledger_exists(&writer->ledger, writer->pg, &has_ledger, error))
+        return NULL;
+    /* A refused table's schema is left just as it was. */
+    if (!has_ledger &&
+        (!inspect_table(writer, &found->empty, error) || !ledger_make(&writer->ledger, writer->pg, error)))
+        return NULL;
+    if (!claim(writer, found, error) ||
+        (target->lane == LANE_READS && !inspect_stage(writer, found, error)) ||
+        !keys_present(writer, &writer->had_key, error) ||
+        !ledger_commit(&writer->ledger, writer->pg, NULL, error))
+        return NULL;
+    writer->kept_history = writer->record->keeps_history;
+    found->record = writer->record;
+    found->key = writer->had_key ? KEY_IN_PLACE : KEY_NOT_YET;
+    return g_steal_pointer(&writer);
 }
 
-static gboolean write_rows(Writer *base, Batch *batch, const json_t *checkpoint, Tally *tally, GError **error)
+/* Beside a log, versions are kept only while a read runs, so those of the last one go. */
+static gboolean start_read(PgWriter *writer, GError **error)
 {
-    return lanes_write((PgWriter *)base, batch, checkpoint, tally, error);
+    const WritePlan *plan = writer->plan;
+    gboolean drops_versions = plan->order == ORDER_LOG && plan_judges_versions(plan);
+    return (!drops_versions || pg_runf(writer->pg, NULL, error, "DELETE FROM %s", writer->versions)) &&
+           (!plan_stages(plan) || table_make_stage(writer, error)) &&
+           pg_runf(writer->pg, NULL, error,
+                   "UPDATE %s SET load_started_at = clock_timestamp() WHERE table_name = %L",
+                   writer->ledger.name, writer->target->table);
 }
 
-static gboolean flush(Writer *base, Tally *tally, GError **error)
+static gboolean begin(gpointer driver, Schema *columns, const Advance *advance, GError **error)
 {
-    return lanes_flush((PgWriter *)base, tally, error);
+    PgWriter *writer = driver;
+    gboolean starts_read = writer->plan->reading == READING_NEW;
+    return table_begin(writer, columns, NO_WAIT, error) && keys_prepare(writer, error) &&
+           (!plan_judges_versions(writer->plan) || versions_make(writer, error)) &&
+           (!starts_read || (table_drop_stage(writer, error) && start_read(writer, error))) &&
+           ledger_commit(&writer->ledger, writer->pg, advance, error);
 }
 
 static gboolean clear_columns(const PgWriter *writer, GError **error)
 {
-    FOR_EACH_STRING(field, writer->load->cleared) {
-        const char *name = json_text(writer->names, field);
-        g_autoptr(PGresult) found = writer_query(
-            writer, error, "SELECT FROM pg_attribute WHERE attrelid = %L::regclass AND attname = %L",
-            writer->table, name);
-        if (!found || (PQntuples(found) > 0 && !writer_run(writer, NULL, error,
-                                                           "UPDATE %s SET %I = NULL, " COLUMN_SYNCED_AT
-                                                           " = now() WHERE %I IS NOT NULL",
-                                                           writer->table, name, name)))
+    FOR_EACH_STRING(field, writer->plan->cleared) {
+        const char *name = record_column(writer->record, field);
+        g_autoptr(PGresult) found = pg_queryf(
+            writer->pg, error, "SELECT FROM pg_attribute WHERE attrelid = %L::regclass AND attname = %L",
+            writer->sql.name, name);
+        if (!found ||
+            (PQntuples(found) > 0 &&
+             !pg_script(writer->pg, sql_clearing(&writer->sql, TEXT(writer, "%I", name), "true"), error)))
             return FALSE;
     }
     return TRUE;
@@ -238,67 +199,58 @@ static gboolean clear_columns(const PgWriter *writer, GError **error)
 
 static gboolean count_rows(const PgWriter *writer, Tally *tally, GError **error)
 {
-    g_autoptr(PGresult) result =
-        writer_query(writer, error,
-                     "SELECT CASE WHEN relpages > 0 AND reltuples > 0 AND pg_relation_size(oid) > %d"
-                     " THEN (reltuples::float8 / relpages * pg_relation_size(oid) / "
-                     "current_setting('block_size')::int)::bigint"
-                     " ELSE (SELECT count(*) FROM %s) END FROM pg_class WHERE oid = %L::regclass",
-                     (gint64)COUNTED_BYTES, writer->table, writer->table);
+    g_autoptr(PGresult) result = pg_queryf(
+        writer->pg, error,
+        "SELECT CASE WHEN relpages > 0 AND reltuples > 0 AND pg_relation_size(oid) > %d"
+        " THEN (reltuples::float8 / relpages * pg_relation_size(oid) / current_setting('block_size')::int)::bigint"
+        " ELSE (SELECT count(*) FROM %s) END FROM pg_class WHERE oid = %L::regclass",
+        (gint64)COUNTED_BYTES, writer->sql.name, writer->sql.name);
     if (result)
         tally->table_rows = pg_int(result, 0, 0);
     return result != NULL;
 }
 
-static gboolean end_read(PgWriter *writer, const json_t *checkpoint, GError **error)
+static gboolean end_read(PgWriter *writer, const Advance *advance, GError **error)
 {
-    writer->staged_rows = 0;
-    return (!writer->mode->follows || ledger_store(writer, json_pack("{sn}", "load_started_at"), error)) &&
-           ledger_commit(writer, checkpoint, error);
+    if (writer->plan->order == ORDER_LOG)
+        member_set_text(&writer->ledger.read_started_at, NULL);
+    return ledger_commit(&writer->ledger, writer->pg, advance, error);
 }
 
-static gboolean finish(Writer *base, const json_t *checkpoint, Tally *tally, GError **error)
+static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GError **error)
 {
-    PgWriter *writer = (PgWriter *)base;
-    if (!lanes_flush(writer, tally, error))
-        return FALSE;
-    lanes_close(writer);
-    gboolean idle = !writer->load->whole && !writer->load->staged && tally->written + tally->rejected == 0;
-    if (!begin_with(writer, writer->schema, idle ? NO_WAIT : "", error) ||
-        (writer->load->staged && !publish_stage(writer, tally, error)))
-        return FALSE;
-    gboolean ok = clear_columns(writer, error) && keys_build(writer, error) &&
-                  keys_index_layout(writer, error) && latest_refresh(writer, error) &&
-                  count_rows(writer, tally, error);
-    /* Rows that are written from here on, such as fetched ones, go to the finished table. */
-    static const Load finished = {0};
-    writer->load = &finished;
-    writer->filling = writer->optimistic = FALSE;
-    return ok && end_read(writer, checkpoint, error);
+    PgWriter *writer = driver;
+    gboolean staged = plan_stages(writer->plan);
+    gboolean idle =
+        writer->plan->expect == EXPECT_CHANGES && !staged && tally->written + tally->rejected == 0;
+    loaders_close(&writer->loaders);
+    return table_begin(writer, writer->schema, idle ? NO_WAIT : "", error) &&
+           (!staged || stage_publish(writer, tally, error)) && clear_columns(writer, error) &&
+           keys_build(writer, error) && keys_index_layout(writer, error) && latest_refresh(writer, error) &&
+           count_rows(writer, tally, error) && end_read(writer, advance, error);
 }
 
 /* The comparing takes no lock, so events go on landing. */
-static json_t *compare(Writer *base, const json_t *checkpoint, guint most, GError **error)
+static json_t *compare(gpointer driver, const Advance *advance, guint most, GError **error)
 {
-    PgWriter *writer = (PgWriter *)base;
-    gboolean ready = begin_with(writer, writer->schema, NO_WAIT, error) && ledger_commit(writer, NULL, error);
-    g_autoptr(json_t) found = ready ? compare_stage(writer, most, error) : NULL;
-    gboolean ok = found && ledger_begin(writer, NO_WAIT, error) && table_drop_stage(writer, error) &&
-                  end_read(writer, checkpoint, error);
+    PgWriter *writer = driver;
+    gboolean ready = table_begin(writer, writer->schema, NO_WAIT, error) &&
+                     ledger_commit(&writer->ledger, writer->pg, NULL, error);
+    g_autoptr(json_t) found = ready ? stage_compare(writer, most, error) : NULL;
+    gboolean ok = found && ledger_begin(&writer->ledger, writer->pg, NO_WAIT, error) &&
+                  table_drop_stage(writer, error) && end_read(writer, advance, error);
     return ok ? g_steal_pointer(&found) : NULL;
-}
-
-static json_t *doubts(Writer *base, GError **error)
-{
-    const PgWriter *writer = (PgWriter *)base;
-    return mode_orders_rows(writer->mode) && writer->mode->can_fetch ? versions_doubts(writer, error)
-                                                                     : json_array();
 }
 
 static gboolean forget(Destination *destination, const Target *target, GError **error)
 {
-    g_autoptr(Writer) writer = writer_new(destination, target);
-    return ledger_forget((PgWriter *)writer, error);
+    g_autoptr(PgWriter) writer = writer_new((PgDestination *)destination, target, NULL);
+    gboolean has_ledger;
+    if (!ledger_exists(&writer->ledger, writer->pg, &has_ledger, error) ||
+        (has_ledger && !ledger_seize(&writer->ledger, writer->pg, FALSE, NULL, error)))
+        return FALSE;
+    return !has_ledger || !record_release(writer->record, target) ||
+           (table_drop_stage(writer, error) && ledger_commit(&writer->ledger, writer->pg, NULL, error));
 }
 
 static const Setting SETTINGS[] = {
@@ -312,18 +264,18 @@ const Adapter postgres_adapter = {
     .settings = SETTINGS,
     .default_schema = "public",
     .longest_name = LONGEST_NAME,
-    .fills_optimistically = TRUE,
+    .supports = {SUPPORTS_EVERY_PLAN, .merges_repeats_cheaply = TRUE},
     .open = open_destination,
     .close = close_destination,
     .pg_binary_major = binary_major,
     .attach = attach,
     .detach = detach,
     .begin = begin,
-    .write = write_rows,
-    .flush = flush,
+    .write = loaders_write,
+    .flush = loaders_flush,
     .finish = finish,
     .compare = compare,
-    .doubts = doubts,
+    .doubts = versions_doubts,
     .count = inspect_counts,
     .rejects = inspect_rejects,
     .columns = inspect_columns,

@@ -38,20 +38,15 @@ json_t *inspect_columns(Destination *destination, const char *schema, const json
 {
     g_autofree char *names = json_to_text(tables);
     g_autofree char *sql = sql_format(
-        "SELECT json_agg(found) FROM (SELECT table_name, names, fields,"
+        "SELECT coalesce(json_agg(found), '[]') FROM (SELECT table_name, names, fields,"
         " (SELECT json_object_agg(attname, format_type(atttypid, atttypmod)) FROM pg_attribute"
         "  WHERE attrelid = to_regclass(format('%%I.%%I', $2::text, table_name)) AND NOT attisdropped) AS live"
         " FROM %I._weir_tables WHERE table_name IN (SELECT json_array_elements_text($1))) found"
         " WHERE live IS NOT NULL",
         schema);
-    g_autoptr(GError) failure = NULL;
     g_autoptr(json_t) found =
-        pg_query_json(((PgDestination *)destination)->pg, sql, PG_ARGS(names, schema), &failure);
-    if (failure && !error_is(failure, ERROR_NOT_FOUND)) {
-        fail_with(error, &failure);
-        return NULL;
-    }
-    json_t *by_table = json_object();
+        pg_query_json(((PgDestination *)destination)->pg, sql, PG_ARGS(names, schema), error);
+    json_t *by_table = found ? json_object() : NULL;
     FOR_EACH_JSON(table, found)
         json_object_set_new(by_table, json_text(table, "table_name"), compare_columns(table));
     return by_table;
@@ -67,12 +62,6 @@ json_t *inspect_rejects(Destination *destination, const char *schema, const json
         " FROM %I._weir_rejects WHERE table_name IN (SELECT json_array_elements_text($1))"
         " ORDER BY last_seen_at DESC OFFSET $2 LIMIT $3) page",
         schema);
-    g_autoptr(GError) failure = NULL;
-    json_t *rejects = pg_query_json(((PgDestination *)destination)->pg, sql,
-                                    PG_ARGS(names, PG_INT(offset), PG_INT(limit)), &failure);
-    if (error_is(failure, ERROR_NOT_FOUND))
-        return json_array();
-    if (failure)
-        fail_with(error, &failure);
-    return rejects;
+    return pg_query_json(((PgDestination *)destination)->pg, sql,
+                         PG_ARGS(names, PG_INT(offset), PG_INT(limit)), error);
 }

@@ -7,75 +7,71 @@
 
 enum { SURELY_INDEXED_BYTES = 2000 }; /* an index takes about 2,700 a row, after compressing them */
 
-static gboolean wants_index(const Mode *mode)
+/* A condition on pg_index: this one serves the plan, whoever made it. */
+static const char *serves_plan(const PgWriter *writer)
 {
-    return mode->key && mode->kind != TABLE_SNAPSHOTS;
-}
-
-/* A condition on pg_index: this one serves the mode, whoever made it. */
-static char *serves_mode(const PgWriter *writer)
-{
-    if (!wants_index(writer->mode))
-        return g_strdup("false");
-    g_autoptr(GString) names = g_string_new(NULL);
-    FOR_EACH_STRING(field, writer->mode->key)
-        sql_append(names, ", %L", json_text(writer->names, field));
-    if (!mode_is_keyed(writer->mode))
-        sql_append(names, ", %L", COLUMN_VERSION);
-    return sql_format("indisvalid AND indpred IS NULL AND indexprs IS NULL AND indisunique = %L"
-                      " AND ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = indrelid"
-                      "  AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1]) ORDER BY 1)"
-                      " = ARRAY(SELECT unnest(ARRAY[%s]::name[]) ORDER BY 1)",
-                      PG_BOOL(mode_is_keyed(writer->mode)), names->str + 1);
+    gboolean unique = writer->plan->apply == APPLY_MERGE;
+    g_autoptr(GString) names = g_string_new(unique ? "" : "'" COLUMN_VERSION "'");
+    if (!writer->plan->key)
+        return "false";
+    FOR_EACH_STRING(field, writer->plan->key)
+        sql_append(list_next(names), "%L", record_column(writer->record, field));
+    return TEXT(writer,
+                "indisvalid AND indpred IS NULL AND indexprs IS NULL AND indisunique = %L"
+                " AND ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = indrelid"
+                "  AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1]) ORDER BY 1)"
+                " = ARRAY(SELECT unnest(ARRAY[%s]::name[]) ORDER BY 1)",
+                PG_BOOL(unique), names->str);
 }
 
 gboolean keys_present(const PgWriter *writer, gboolean *present, GError **error)
 {
-    g_autofree char *serves = serves_mode(writer);
-    g_autoptr(PGresult) found = writer_query(
-        writer, error, "SELECT FROM pg_index WHERE indrelid = %L::regclass AND %s", writer->table, serves);
-    *present = found && PQntuples(found) > 0;
+    g_autoptr(PGresult) found =
+        pg_queryf(writer->pg, error, "SELECT FROM pg_index WHERE indrelid = to_regclass(%L) AND %s",
+                  writer->sql.name, serves_plan(writer));
+    *present = PQntuples(found) > 0;
     return found != NULL;
 }
 
 gboolean keys_drop_outdated(const PgWriter *writer, GError **error)
 {
-    g_autofree char *serves = serves_mode(writer);
     g_autoptr(PGresult) found =
-        writer_query(writer, error,
-                     "SELECT string_agg(CASE WHEN indisprimary"
-                     " THEN format('ALTER TABLE %%s DROP CONSTRAINT %%I', indrelid::regclass, relname)"
-                     "  || (SELECT string_agg(format('; ALTER TABLE %%s ALTER %%I DROP NOT NULL',"
-                     "                               indrelid::regclass, attname), '')"
-                     "      FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey))"
-                     " ELSE format('DROP INDEX %%s', indexrelid::regclass) END, '; ')"
-                     " FROM pg_index JOIN pg_class ON oid = indexrelid"
-                     " WHERE indrelid = %L::regclass AND starts_with(relname, '" KEY_PREFIX "') AND NOT (%s)",
-                     writer->table, serves);
+        pg_queryf(writer->pg, error,
+                  "SELECT string_agg(CASE WHEN indisprimary"
+                  " THEN format('ALTER TABLE %%s DROP CONSTRAINT %%I', indrelid::regclass, relname)"
+                  "  || (SELECT string_agg(format('; ALTER TABLE %%s ALTER %%I DROP NOT NULL',"
+                  "                               indrelid::regclass, attname), '')"
+                  "      FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey))"
+                  " ELSE format('DROP INDEX %%s', indexrelid::regclass) END, '; ')"
+                  " FROM pg_index JOIN pg_class ON oid = indexrelid"
+                  " WHERE indrelid = %L::regclass AND starts_with(relname, '" KEY_PREFIX "') AND NOT (%s)",
+                  writer->sql.name, serves_plan(writer));
     return found && (!pg_text(found, 0, 0) || pg_script(writer->pg, pg_text(found, 0, 0), error));
 }
 
 static gboolean add_key(const PgWriter *writer, GError **error)
 {
-    g_autofree char *key = clause_key(writer, "");
+    const char *key = KEY_LIST(writer);
     g_autofree char *suffix = random_hex(12);
-    if (!mode_is_keyed(writer->mode))
-        return writer_run(writer, NULL, error, "CREATE INDEX " KEY_PREFIX "%s ON %s (%s, " COLUMN_VERSION ")",
-                          suffix, writer->table, key);
-    g_autoptr(PGresult) primary = writer_query(
-        writer, error, "SELECT FROM pg_index WHERE indrelid = %L::regclass AND indisprimary", writer->table);
+    if (writer->plan->apply != APPLY_MERGE)
+        return pg_runf(writer->pg, NULL, error,
+                       "CREATE INDEX " KEY_PREFIX "%s ON %s (%s, " COLUMN_VERSION ")", suffix,
+                       writer->sql.name, key);
+    g_autoptr(PGresult) primary =
+        pg_queryf(writer->pg, error, "SELECT FROM pg_index WHERE indrelid = %L::regclass AND indisprimary",
+                  writer->sql.name);
     if (primary && PQntuples(primary) > 0)
-        return writer_run(writer, NULL, error, "CREATE UNIQUE INDEX " KEY_PREFIX "%s ON %s (%s)", suffix,
-                          writer->table, key);
+        return pg_runf(writer->pg, NULL, error, "CREATE UNIQUE INDEX " KEY_PREFIX "%s ON %s (%s)", suffix,
+                       writer->sql.name, key);
     return primary &&
-           writer_run(writer, NULL, error, "ALTER TABLE %s ADD CONSTRAINT " KEY_PREFIX "%s PRIMARY KEY (%s)",
-                      writer->table, suffix, key);
+           pg_runf(writer->pg, NULL, error, "ALTER TABLE %s ADD CONSTRAINT " KEY_PREFIX "%s PRIMARY KEY (%s)",
+                   writer->sql.name, suffix, key);
 }
 
 gboolean keys_build(const PgWriter *writer, GError **error)
 {
     gboolean present;
-    if (!wants_index(writer->mode))
+    if (!writer->plan->key)
         return TRUE;
     if (!keys_present(writer, &present, error))
         return FALSE;
@@ -83,28 +79,27 @@ gboolean keys_build(const PgWriter *writer, GError **error)
         return TRUE;
     if (!g_str_has_prefix(pg_error_state(writer->pg), "23"))
         return FALSE;
-    g_autofree char *key = clause_key(writer, "");
     g_clear_error(error);
     return fail_as(
         error, ERROR_INVALID,
         "the rows in %s.%s repeat or lack the key (%s); choose another table, or drop or empty that one",
-        writer->target.schema, writer->target.table, key);
+        writer->target->schema, writer->target->table, KEY_LIST(writer));
 }
 
 static gboolean index_layout(const PgWriter *writer, const char *relation, GError **error)
 {
-    FOR_EACH_STRING(field, writer->target.layout_columns) {
-        const Column *column = schema_find(writer->fields, field);
+    FOR_EACH_STRING(field, writer->target->layout_columns) {
+        const Column *column = schema_find(writer->record->fields, field);
         if (column ? column->type >= TYPE_JSON : !g_str_equal(field, COLUMN_SYNCED_AT))
             continue;
-        const char *name = column ? json_text(writer->names, field) : field;
-        g_autoptr(PGresult) bare = writer_query(
-            writer, error,
+        const char *name = column ? record_column(writer->record, field) : field;
+        g_autoptr(PGresult) bare = pg_queryf(
+            writer->pg, error,
             "SELECT FROM pg_attribute WHERE attrelid = %L::regclass AND attname = %L"
             " AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indkey[0] = attnum)",
             relation, name);
         if (!bare || (PQntuples(bare) > 0 &&
-                      !writer_run(writer, NULL, error, "CREATE INDEX ON %s (%I)", relation, name)))
+                      !pg_runf(writer->pg, NULL, error, "CREATE INDEX ON %s (%I)", relation, name)))
             return FALSE;
     }
     return TRUE;
@@ -112,29 +107,46 @@ static gboolean index_layout(const PgWriter *writer, const char *relation, GErro
 
 gboolean keys_index_layout(const PgWriter *writer, GError **error)
 {
-    return index_layout(writer, writer->table, error);
+    return index_layout(writer, writer->sql.name, error);
 }
 
-gboolean keys_lack_identity(const PgWriter *writer, gboolean *lacks, GError **error)
+/* Whether a publication of the destination's wants the table's updates or deletes, and the table has no
+ * replica identity to name their rows by. It would refuse them. */
+static gboolean lacks_identity(const PgWriter *writer, gboolean *lacks, GError **error)
 {
-    g_autoptr(PGresult) found = writer_query(
-        writer, error,
+    g_autoptr(PGresult) found = pg_queryf(
+        writer->pg, error,
         "SELECT FROM pg_class c, pg_publication p WHERE c.oid = %L::regclass AND (pubupdate OR pubdelete)"
         " AND relreplident <> 'f' AND pg_get_replica_identity_index(c.oid) IS NULL AND (puballtables"
         "  OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid)"
         "  OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = relnamespace))",
-        writer->table);
+        writer->sql.name);
     *lacks = found && PQntuples(found) > 0;
     return found != NULL;
+}
+
+gboolean keys_prepare(const PgWriter *writer, GError **error)
+{
+    const WritePlan *plan = writer->plan;
+    gboolean refits = !writer->had_key && !plan->rebuilds, unique = plan->apply == APPLY_MERGE, published;
+    if (writer->had_key && unique)
+        return TRUE;
+    if ((refits && !keys_drop_outdated(writer, error)) || !lacks_identity(writer, &published, error))
+        return FALSE;
+    gboolean builds = refits && (published || plan->expect != EXPECT_NEW);
+    if (builds && !keys_build(writer, error))
+        return FALSE;
+    return !published || (builds && unique) ||
+           pg_runf(writer->pg, NULL, error, "ALTER TABLE %s REPLICA IDENTITY FULL", writer->sql.name);
 }
 
 gboolean keys_may_overflow(const PgWriter *writer, const Batch *batch)
 {
     g_autoptr(GArray) indexed = g_array_new(FALSE, FALSE, sizeof(guint));
     FOR_EACH(const Column, column, batch->schema->columns) {
-        gboolean in_key = wants_index(writer->mode) && strv_has(writer->mode->key, column->name);
+        gboolean in_key = strv_has(writer->plan->key, column->name);
         if (!type_is_integer(column->type) &&
-            (in_key || strv_has(writer->target.layout_columns, column->name)))
+            (in_key || strv_has(writer->target->layout_columns, column->name)))
             g_array_append_val(indexed, column_index);
     }
     for (guint row = 0; indexed->len > 0 && row < batch->rows; row++) {
@@ -152,12 +164,11 @@ gboolean keys_index_early(PgWriter *writer, GError **error)
     if (writer->indexed_early)
         return TRUE;
     writer->indexed_early = TRUE;
-    if (!writer->load->staged)
+    if (!plan_stages(writer->plan))
         return keys_build(writer, error) && keys_index_layout(writer, error);
-    g_autofree char *key = clause_key(writer, "");
     /* The constant takes the room of the version that an append table's index has. */
-    return (!wants_index(writer->mode) ||
-            writer_run(writer, NULL, error, "CREATE INDEX ON %s (%s%s)", writer->stage, key,
-                       mode_is_keyed(writer->mode) ? "" : ", (0::bigint)")) &&
+    const char *version = plan_numbers_versions(writer->plan) ? ", (0::bigint)" : "";
+    return (!writer->plan->key || pg_runf(writer->pg, NULL, error, "CREATE INDEX ON %s (%s%s)", writer->stage,
+                                          KEY_LIST(writer), version)) &&
            index_layout(writer, writer->stage, error);
 }

@@ -1,172 +1,193 @@
-/* A complete read's stage into the table, in one transaction. The table itself stays, with its views, grants
- * and indexes, and readers see the old rows until the commit. */
+/* A complete read's stage against the table. It is published in one transaction: the table itself stays, with
+ * its views, grants and indexes, and readers see the old rows until the commit. */
 #include "adapters/postgres/writer.h"
 
-static gboolean count_live(const PgWriter *writer, gint64 *count, GError **error)
+/* That since the read began, the row of that key was neither rejected nor written by an event. */
+static const char *is_undisturbed(const PgWriter *writer, const char *row)
 {
-    g_autofree char *key = clause_key(writer, "");
-    g_autofree char *what = writer->mode->kind == TABLE_VERSIONS && writer->mode->key
-                                ? sql_format("DISTINCT (%s)", key)
-                                : g_strdup("*");
-    g_autoptr(PGresult) result = writer_query(
-        writer, error, "SELECT count(%s) FROM %s%s", what, writer->table,
-        writer->has_deleted_at && mode_is_keyed(writer->mode) ? " WHERE " COLUMN_DELETED_AT " IS NULL" : "");
-    *count = result ? pg_int(result, 0, 0) : 0;
-    return result != NULL;
+    const char *key = sql_key_text(&writer->sql, row), *started = writer->ledger.read_started_at;
+    const char *unrejected =
+        TEXT(writer,
+             "NOT EXISTS (SELECT FROM %s r WHERE r.table_name = %L AND r.last_seen_at >= %L AND r.key = %s)",
+             writer->ledger.rejects, writer->target->table, started, key);
+    return !plan_has_versions(writer->plan)
+               ? unrejected
+               : TEXT(writer, "%s AND NOT EXISTS (SELECT FROM %s v WHERE v.key = %s AND v.written_at >= %L)",
+                      unrejected, writer->versions, key, started);
+}
+
+/* That the read did not find the row of `t` unchanged. */
+static const char *is_unseen(const PgWriter *writer)
+{
+    return writer->has_seen ? TEXT(writer, "NOT EXISTS (SELECT FROM %s s WHERE %s)", writer->seen,
+                                   sql_same_key(&writer->sql))
+                            : "true";
 }
 
 /* Counting shows for much less than a join that every live row was read, unless events have come between. */
-static void append_count_check(const PgWriter *writer, const char *same_key, GString *sql)
+static const char *counts_differ(const PgWriter *writer)
 {
-    const char *live = clause_live(writer);
-    sql_append(
-        sql,
-        "((SELECT count(*) FROM %s t WHERE %s) <> %d - (SELECT count(*) FROM %s s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s AND %s))",
-        writer->table, live, writer->staged_rows, writer->stage, writer->table, same_key, live);
-    sql_append(sql, writer->mode->versioned ? " OR EXISTS (SELECT FROM %s)) AND " : ") AND ",
-               writer->versions);
+    const SqlTable *table = &writer->sql;
+    if (!writer->has_seen || (table->has_deleted_at && !writer->plan->spares_marked))
+        return "true";
+    return TEXT(
+        writer,
+        "((SELECT count(*) FROM %s t WHERE %s) <> %d - (SELECT count(*) FROM %s s WHERE NOT EXISTS (SELECT FROM %s t WHERE %s AND %s)) OR %s)",
+        table->name, sql_is_live(table), writer->record->staged_rows, writer->stage, table->name,
+        sql_same_key(table), sql_is_live(table),
+        plan_has_versions(writer->plan) ? TEXT(writer, "EXISTS (SELECT FROM %s)", writer->versions)
+                                        : "false");
 }
 
-char *stage_lacks_row(const PgWriter *writer, const Waiting *stage)
+/* A condition on `t`: the read would have brought it if the source had it. */
+static const char *is_missing(const PgWriter *writer)
 {
-    g_autofree char *same_key = clause_same_key(writer, stage);
-    g_autofree char *key = clause_key_text(writer, "t.");
-    g_autofree char *undisturbed = clause_undisturbed(writer, key);
-    g_autofree char *not_seen = clause_not_seen(writer);
-    GString *sql = g_string_new(NULL);
-    if (writer->has_seen && (!writer->has_deleted_at || writer->mode->kind == TABLE_CURRENT))
-        append_count_check(writer, same_key, sql);
-    sql_append(sql, "%s AND NOT EXISTS (SELECT FROM %s s WHERE %s) AND %s", not_seen, writer->stage, same_key,
-               undisturbed);
-    if (writer->load->window_column)
-        sql_append(sql, " AND t.%I >= %L::date", json_text(writer->names, writer->load->window_column),
-                   writer->load->window_from);
-    return g_string_free(sql, FALSE);
+    const SqlTable *table = &writer->sql;
+    return TEXT(writer, "%s AND %s AND NOT EXISTS (SELECT FROM %s s WHERE %s) AND %s AND %s",
+                counts_differ(writer), is_unseen(writer), writer->stage, sql_same_key(table),
+                is_undisturbed(writer, "t"),
+                sql_in_window(table, TEXT(writer, "%L", writer->plan->window_from)));
 }
 
-static char *removal(const PgWriter *writer, const char *missing)
+static gboolean remove_missing(const PgWriter *writer, gint64 *count, GError **error)
 {
-    gboolean spares_marked = writer->has_deleted_at && load_spares_marked(writer->load, writer->mode);
-    if (writer->load->missing == MISSING_DELETE)
-        return sql_format("DELETE FROM %s t WHERE %s%s", writer->table,
-                          spares_marked ? COLUMN_DELETED_AT " IS NULL AND " : "", missing);
-    if (mode_is_keyed(writer->mode))
-        return sql_format("UPDATE %s t SET " COLUMN_DELETED_AT " = now(), " COLUMN_SYNCED_AT " = now()"
-                          " WHERE " COLUMN_DELETED_AT " IS NULL AND %s",
-                          writer->table, missing);
-    g_autofree char *columns = clause_columns(writer, "");
-    g_autofree char *key = clause_key(writer, "");
-    g_autofree char *order = clause_newest_first(writer);
-    return sql_format("INSERT INTO %s AS t (%s, " COLUMN_VERSION ", " COLUMN_DELETED_AT ")"
-                      " SELECT %s, " COLUMN_VERSION
-                      " + 1, now() FROM (SELECT DISTINCT ON (%s) * FROM %s t WHERE %s"
-                      " ORDER BY %s, %s) newest WHERE " COLUMN_DELETED_AT " IS NULL",
-                      writer->table, columns, columns, key, writer->table, missing, key, order);
+    const char *statement = sql_removal(&writer->sql, is_missing(writer));
+    if (writer->plan->order != ORDER_SPAN)
+        return pg_runf(writer->pg, count, error, "%s", statement);
+    /* As order_note_absence(). */
+    return pg_runf(
+        writer->pg, count, error,
+        "WITH removed AS (%s RETURNING %s AS key) INSERT INTO %s AS v SELECT key, started, started, false, clock_timestamp() FROM removed,"
+        "  (SELECT coalesce(min(_weir_earliest), %d) AS started FROM %s) this_read"
+        " ON CONFLICT (key) DO UPDATE SET earliest = greatest(v.earliest, excluded.earliest),"
+        "  latest = greatest(v.latest, excluded.latest), written_at = excluded.written_at",
+        statement, sql_key_text(&writer->sql, ""), writer->versions, g_get_real_time(), writer->stage);
 }
 
-static gboolean remove_missing(const PgWriter *writer, const Waiting *stage, gint64 *count, GError **error)
-{
-    g_autofree char *missing = stage_lacks_row(writer, stage);
-    g_autofree char *statement = removal(writer, missing);
-    if (!writer->mode->versioned || writer->mode->follows)
-        return writer_run(writer, count, error, "%s", statement);
-    /* The absence is as of the read's start, so that no older event brings the row back. */
-    g_autofree char *key = clause_key_text(writer, "t.");
-    return writer_run(writer, count, error,
-                      "WITH removed AS (%s RETURNING %s AS key) INSERT INTO %s AS v"
-                      " SELECT key, started, started, false, clock_timestamp() FROM removed,"
-                      "  (SELECT coalesce(min(_weir_earliest), %d) AS started FROM %s) this_read"
-                      " ON CONFLICT (key) DO UPDATE SET earliest = greatest(v.earliest, excluded.earliest),"
-                      "  latest = greatest(v.latest, excluded.latest), written_at = excluded.written_at",
-                      statement, key, writer->versions, g_get_real_time(), writer->stage);
-}
-
+/* After the removal, which a refusal rolls back. A history still has the keys that it has marked. */
 static gboolean check_removal(const PgWriter *writer, gint64 removed, GError **error)
 {
-    gint64 left = 0;
-    if (removed == 0 || writer->load->confirmed)
+    const WritePlan *plan = writer->plan;
+    if (removed == 0 || plan->guard == GUARD_NONE)
         return TRUE;
-    gboolean still_counted = writer->load->missing == MISSING_MARK && !mode_is_keyed(writer->mode);
-    return count_live(writer, &left, error) &&
-           load_check_removal(writer->load, writer->mode, writer->staged_rows, removed,
-                              left + (still_counted ? 0 : removed), error);
+    gboolean history = plan->missing == MISSING_APPEND_MARK;
+    g_autoptr(PGresult) left = history ? pg_queryf(writer->pg, error, "SELECT count(DISTINCT (%s)) FROM %s",
+                                                   KEY_LIST(writer), writer->sql.name)
+                                       : pg_queryf(writer->pg, error, "SELECT count(*) FROM %s t WHERE %s",
+                                                   writer->sql.name, sql_is_live(&writer->sql));
+    return left && plan_check_removal(plan, writer->record->staged_rows, removed,
+                                      pg_int(left, 0, 0) + (history ? 0 : removed), error);
 }
 
-/* For a table with no rows to compare with. */
-static gboolean add_all(const PgWriter *writer, const Waiting *stage, Tally *tally, GError **error)
+static gboolean apply_stage(PgWriter *writer, GError **error)
 {
-    const Mode *mode = writer->mode;
-    if (mode->versioned || mode->kind == TABLE_SNAPSHOTS ||
-        (mode->kind == TABLE_VERSIONS && !mode->key_is_unique))
-        return keys_build(writer, error) && apply_rows(writer, stage, &tally->written, error);
-    return apply_insert(writer, stage, writer->table, &tally->written, error);
+    SqlRows rows = rows_waiting(writer, TRUE);
+    Record *record = writer->record;
+    if (writer->plan->apply == APPLY_SNAPSHOT && !record->last_snapshot) {
+        g_autoptr(PGresult) last =
+            pg_queryf(writer->pg, error, "SELECT max(" COLUMN_SNAPSHOT ") FROM %s", writer->sql.name);
+        if (!last)
+            return FALSE;
+        record->last_snapshot = pg_int(last, 0, 0);
+    }
+    if (writer->plan->apply == APPLY_SNAPSHOT)
+        rows.snapshot = ++record->last_snapshot;
+    return sql_apply(&writer->sql, rows, error);
 }
 
-static gboolean replace_all(const PgWriter *writer, const Waiting *stage, Tally *tally, GError **error)
+/* For a table with no rows to compare with. Its key is built afterwards, unless the statements look rows up.
+ */
+static gboolean add_all(PgWriter *writer, GError **error)
+{
+    const WritePlan *plan = writer->plan;
+    if (plan_has_versions(plan) || plan->apply == APPLY_SNAPSHOT || plan->apply == APPLY_APPEND_UNSEEN)
+        return keys_build(writer, error) && apply_stage(writer, error);
+    SqlRows rows = rows_waiting(writer, TRUE);
+    return sql_insert(&writer->sql, &rows, error);
+}
+
+static gboolean replace_all(PgWriter *writer, Tally *tally, GError **error)
 {
     gint64 removed = 0;
     g_autoptr(GString) grants = g_string_new(NULL);
-    gboolean outgrew_view =
-        writer->kept_history && (writer->mode->kind != TABLE_VERSIONS || !writer->mode->key);
-    g_autofree char *not_seen = clause_not_seen(writer);
-    if (!writer_run(writer, &removed, error, "DELETE FROM %s t WHERE %s", writer->table, not_seen) ||
-        !check_removal(writer, removed, error) || !keys_drop_outdated(writer, error) ||
-        (outgrew_view && !latest_drop(writer, grants, error)))
-        return FALSE;
-    gint64 before = tally->written;
-    gboolean ok = add_all(writer, stage, tally, error);
-    tally->deleted += MAX(0, removed - (tally->written - before));
+    gboolean outgrew_view = writer->kept_history && !plan_numbers_versions(writer->plan);
+    gboolean ok = pg_runf(writer->pg, &removed, error, "DELETE FROM %s t WHERE %s", writer->sql.name,
+                          is_unseen(writer)) &&
+                  check_removal(writer, removed, error) && keys_drop_outdated(writer, error) &&
+                  (!outgrew_view || latest_drop(writer, grants, error)) && add_all(writer, error);
+    tally->deleted += MAX(0, removed - writer->written);
     return ok;
 }
 
-static gboolean merge_stage(const PgWriter *writer, const Waiting *stage, Tally *tally, GError **error)
+static gboolean merge_stage(PgWriter *writer, Tally *tally, GError **error)
 {
+    const WritePlan *plan = writer->plan;
     gint64 removed = 0;
     g_autoptr(GError) failure = NULL;
     if (!pg_script(writer->pg, "SAVEPOINT merging", error) ||
-        (writer->load->missing != MISSING_KEEP &&
-         (!remove_missing(writer, stage, &removed, error) || !check_removal(writer, removed, error))))
+        (plan->missing != MISSING_KEEP &&
+         (!remove_missing(writer, &removed, error) || !check_removal(writer, removed, error))))
         return FALSE;
-    if (writer->staged_rows == 0 || apply_rows(writer, stage, &tally->written, &failure)) {
+    if (writer->record->staged_rows == 0 || apply_stage(writer, &failure)) {
         tally->deleted += removed;
         return TRUE;
     }
     /* Rows that trade values trip a user's unique index halfway, though the result would satisfy it. */
-    if (writer->load->missing != MISSING_DELETE || writer->mode->versioned ||
+    if (plan->missing != MISSING_DELETE || plan_has_versions(plan) ||
         !g_str_equal(pg_error_state(writer->pg), "23505"))
         return fail_with(error, &failure);
-    return pg_script(writer->pg, "ROLLBACK TO merging", error) && replace_all(writer, stage, tally, error);
+    return pg_script(writer->pg, "ROLLBACK TO merging", error) && replace_all(writer, tally, error);
 }
 
-static gboolean apply_stage(const PgWriter *writer, const Waiting *stage, Tally *tally, GError **error)
+/* Readies the stage for joining. */
+static gboolean prepare(const PgWriter *writer, GError **error)
 {
-    const Mode *mode = writer->mode;
-    gboolean keyed;
-    if (!keys_present(writer, &keyed, error))
+    const char *joined =
+        writer->sql.key->len ? KEY_LIST(writer) : ((SqlColumn *)writer->sql.columns->pdata[0])->name;
+    return pg_runf(writer->pg, NULL, error, "SET LOCAL work_mem = '64MB'; ANALYZE %s (%s)", writer->stage,
+                   joined) &&
+           rows_drop_repeats(writer, TRUE, error);
+}
+
+gboolean stage_publish(PgWriter *writer, Tally *tally, GError **error)
+{
+    writer->written = 0;
+    if (!prepare(writer, error))
         return FALSE;
-    gboolean starts_over = writer->load->rebuild && (!keyed || !mode_is_keyed(mode) || writer->kept_history);
-    if (starts_over || (mode->kind == TABLE_LAST_READ && !mode->key))
-        return replace_all(writer, stage, tally, error);
-    if (writer->base.stored.empty && !mode->versioned)
-        return add_all(writer, stage, tally, error);
-    return merge_stage(writer, stage, tally, error);
+    gboolean ok = writer->plan->publish == PUBLISH_REPLACE ? replace_all(writer, tally, error)
+                  : writer->plan->expect == EXPECT_NEW     ? add_all(writer, error)
+                                                           : merge_stage(writer, tally, error);
+    tally->written += writer->written;
+    return ok && table_drop_stage(writer, error);
 }
 
-gboolean stage_prepare(const PgWriter *writer, const Waiting *stage, GError **error)
+static const char *differing_rows(const PgWriter *writer)
 {
-    const Mode *mode = writer->mode;
-    gboolean repeats = !mode->key_is_unique && (mode_is_keyed(mode) || mode->versioned);
-    g_autofree char *key =
-        mode->key ? clause_key(writer, "") : g_strdup(((Slot *)writer->slots->pdata[0])->name);
-    return writer_run(writer, NULL, error, "SET LOCAL work_mem = '64MB'; ANALYZE %s (%s)", writer->stage,
-                      key) &&
-
-           (!repeats || apply_drop_repeats(writer, stage, error));
+    const SqlTable *table = &writer->sql;
+    const char *staged = sql_each(table, table->columns, "s.#", ", "),
+               *stored = sql_each(table, table->columns, "t.#", ", ");
+    return TEXT(writer,
+                "SELECT %s AS key, CASE WHEN t.ctid IS NULL THEN 'missing' ELSE 'different' END AS kind,"
+                " md5(ROW(%s)::text || ROW(%s)::text) AS state FROM %s s LEFT JOIN %s t ON %s AND %s"
+                " WHERE %s AND CASE WHEN t.ctid IS NULL OR NOT %s THEN %s END"
+                " UNION ALL SELECT %s, 'extra', md5(ROW(%s)::text) FROM %s t WHERE %s AND %s",
+                sql_key_text(table, "s"), staged, stored, writer->stage, table->name, sql_same_key(table),
+                sql_is_live(table), plan_has_versions(writer->plan) ? "NOT s._weir_deleted" : "true",
+                sql_same_values(table, FALSE), is_undisturbed(writer, "s"), sql_key_text(table, "t"), stored,
+                table->name, sql_is_live(table), is_missing(writer));
 }
 
-gboolean publish_stage(PgWriter *writer, Tally *tally, GError **error)
+json_t *stage_compare(PgWriter *writer, guint most, GError **error)
 {
-    Waiting stage = {.relation = writer->stage};
-    return stage_prepare(writer, &stage, error) && apply_stage(writer, &stage, tally, error) &&
-           table_drop_stage(writer, error);
+    if (!pg_script(writer->pg, "BEGIN", error) || !prepare(writer, error))
+        return NULL;
+    g_autoptr(PGresult) found = pg_queryf(
+        writer->pg, error,
+        "WITH differing AS MATERIALIZED (%s) SELECT json_build_object("
+        " 'missing', count(*) FILTER (WHERE kind = 'missing'), 'extra', count(*) FILTER (WHERE kind = 'extra'),"
+        " 'different', count(*) FILTER (WHERE kind = 'different'), 'rows', (SELECT coalesce(json_agg(listed), '[]')"
+        "  FROM (SELECT kind, key::json, state FROM differing ORDER BY differing.key LIMIT %d) listed))"
+        " FROM differing",
+        differing_rows(writer), (gint64)most);
+    return found && pg_end(writer->pg, TRUE, error) ? pg_json(found, 0, 0) : NULL;
 }

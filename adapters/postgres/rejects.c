@@ -12,9 +12,9 @@ static json_t *try_query(const PgWriter *writer, const char *sql, PgArgs args)
 }
 
 /* Only the server can read its binary forms. */
-static json_t *decode_binary(const PgWriter *writer, const Slot *slot, const char *bytes, int length)
+static json_t *decode_binary(const PgWriter *writer, const SqlColumn *column, const char *bytes, int length)
 {
-    g_autofree char *sql = sql_format("SELECT $1::%s::text", slot->wire_type);
+    g_autofree char *sql = sql_format("SELECT $1::%s::text", column->sent_type);
     return try_query(writer, sql,
                      (PgArgs){.values = &bytes, .count = 1, .lengths = &length, .formats = &(int){1}});
 }
@@ -25,19 +25,18 @@ static json_t *cell_value(const PgWriter *writer, const Batch *batch, guint row,
     Type type = schema_column(batch->schema, column)->type;
     gboolean is_coded =
         cell.length >= 0 && batch->encoding == ENCODING_PG_BINARY && type != TYPE_TEXT && type != TYPE_BYTES;
-    json_t *value =
-        is_coded ? decode_binary(writer, writer->slots->pdata[column], batch_value(batch, cell), cell.length)
-                 : NULL;
+    json_t *value = is_coded ? decode_binary(writer, writer->sql.columns->pdata[column],
+                                             batch_value(batch, cell), cell.length)
+                             : NULL;
     return value ? value : reject_value(batch, row, column);
 }
 
-/* As clause_key_text() spells it for the stored row. NULL for a key that no stored row can have. */
+/* As sql_key_text() spells it for the stored row. NULL for a key that no stored row can have. */
 static json_t *key_text_of(const PgWriter *writer, const json_t *record)
 {
     g_autoptr(GString) values = g_string_new(NULL);
-    FOR_EACH_STRING(field, writer->mode->key)
-        sql_append(values, ", %L::%s::text", json_text(record, field),
-                   writer_slot(writer, field)->stored_type);
+    FOR_EACH_STRING(field, writer->plan->key)
+        sql_append(values, ", %L::%s::text", json_text(record, field), sql_column(&writer->sql, field)->type);
     if (values->len == 0)
         return NULL;
     g_autofree char *sql = sql_format("SELECT to_json(ARRAY[%s])::text", values->str + 1);
@@ -53,7 +52,9 @@ gboolean reject_row(const PgWriter *writer, const Batch *batch, guint row, const
         json_object_set_new(record, column->name, cell_value(writer, batch, row, column_index));
     g_autoptr(json_t) key = key_text_of(writer, record);
     /* Fetching the record again would only be rejected again. */
-    if (key && batch->settles_doubts && !versions_drop_doubt(writer, json_string_value(key), error))
+    if (key && batch->settles_doubts &&
+        !pg_runf(writer->pg, NULL, error, "UPDATE %s SET doubted = false WHERE key = %L", writer->versions,
+                 json_string_value(key)))
         return FALSE;
     g_autofree char *record_text = json_to_text(record);
 
@@ -66,9 +67,9 @@ gboolean reject_row(const PgWriter *writer, const Batch *batch, guint row, const
         sql_format("INSERT INTO %s (table_name, digest, key, record, reason) VALUES ($1, $2, $3, $4, $5)"
                    " ON CONFLICT (table_name, digest) DO UPDATE"
                    " SET reason = excluded.reason, last_seen_at = excluded.last_seen_at",
-                   writer->rejects);
+                   writer->ledger.rejects);
     return pg_run(
         writer->pg, sql,
-        PG_ARGS(writer->target.table, digest, json_string_value(key), escaped ? escaped : record_text, why),
+        PG_ARGS(writer->target->table, digest, json_string_value(key), escaped ? escaped : record_text, why),
         error);
 }

@@ -1,31 +1,19 @@
 /* Makes the table, and grows it to fit: columns are added and widened, never dropped or narrowed. */
-#include "adapters/metadata.h"
 #include "adapters/postgres/writer.h"
 #include "core/pg/types.h"
 #include "core/strv.h"
 
-static const char *const RESERVED_COLUMNS[] = {"ctid",
-                                               "xmin",
-                                               "xmax",
-                                               "cmin",
-                                               "cmax",
-                                               "tableoid",
-                                               "_weir_earliest",
-                                               "_weir_latest",
-                                               "_weir_deleted",
-                                               "_weir_doubted",
-                                               "_weir_absent",
-                                               "_weir_stale",
-                                               NULL};
+static const char *const RESERVED_COLUMNS[] = {"ctid",           "xmin",
+                                               "xmax",           "cmin",
+                                               "cmax",           "tableoid",
+                                               "_weir_earliest", "_weir_latest",
+                                               "_weir_deleted",  "_weir_doubted",
+                                               "_weir_absent",   "_weir_stale",
+                                               "_weir_row",      NULL};
 
-static void slot_free(gpointer data)
-{
-    Slot *slot = data;
-    g_free(slot->name);
-    g_free(slot->wire_type);
-    g_free(slot->stored_type);
-    g_free(slot);
-}
+/* In RowSet's order. */
+#define VERSION_COLUMN_TYPES                                                                                 \
+    "_weir_earliest bigint, _weir_latest bigint, _weir_deleted boolean, _weir_doubted boolean, _weir_absent text, _weir_stale boolean DEFAULT false"
 
 /* {column: type}; JSON null when there is no such relation. */
 static json_t *read_columns(const PgWriter *writer, const char *relation, GError **error)
@@ -36,28 +24,40 @@ static json_t *read_columns(const PgWriter *writer, const char *relation, GError
                          PG_ARGS(relation), error);
 }
 
-static const char *column_name(const PgWriter *writer, guint index)
+static void set_columns(PgWriter *writer, const json_t *existing)
 {
-    return json_text(writer->names, schema_column(writer->schema, index)->name);
+    GPtrArray *columns = sql_columns_new();
+    FOR_EACH(const Column, field, writer->schema->columns) {
+        const char *name = record_column(writer->record, field->name), *stored = json_text(existing, name),
+                   *sent = pg_type_of(field);
+        sql_columns_add(columns, (SqlColumn){field->name, sql_format("%I", name),
+                                             pg_type_widen(stored ? stored : sent, sent), g_strdup(sent),
+                                             (int)field_index + 1});
+    }
+    sql_table_set_columns(&writer->sql, columns);
+    writer->sql.has_deleted_at =
+        writer->plan->deletes != DELETES_REMOVE || json_object_get(existing, COLUMN_DELETED_AT);
 }
 
-static void make_slots(PgWriter *writer, const json_t *existing)
+/* An identity column has no default to go back to. */
+static gboolean find_other_columns(PgWriter *writer, GError **error)
 {
-    g_clear_pointer(&writer->slots, g_ptr_array_unref);
-    writer->slots = g_ptr_array_new_with_free_func(slot_free);
-    FOR_EACH(const Column, column, writer->schema->columns) {
-        const char *name = column_name(writer, column_index), *stored = json_text(existing, name);
-        Slot *slot = g_new0(Slot, 1);
-        slot->name = sql_format("%I", name);
-        slot->wire_type = g_strdup(pg_type_of(column));
-        slot->stored_type = stored ? pg_type_widen(stored, slot->wire_type) : g_strdup(slot->wire_type);
-        g_ptr_array_add(writer->slots, slot);
+    g_autoptr(PGresult) found = pg_queryf(
+        writer->pg, error,
+        "SELECT attname FROM pg_attribute WHERE attrelid = %L::regclass AND attnum > 0 AND NOT attisdropped"
+        " AND attidentity = '' AND NOT starts_with(attname, '" RESERVED_PREFIX "')",
+        writer->sql.name);
+    for (int row = 0; row < PQntuples(found); row++) {
+        const char *name = TEXT(writer, "%I", pg_text(found, row, 0));
+        if (!sql_has_column(&writer->sql, name))
+            texts_keep(writer->sql.others, g_strdup(name));
     }
+    return found != NULL;
 }
 
 static void append_metadata(const PgWriter *writer, const json_t *existing, const char *before, GString *sql)
 {
-    g_autoptr(Schema) columns = metadata_columns(writer->mode);
+    g_autoptr(Schema) columns = plan_metadata(writer->plan);
     FOR_EACH(const Column, column, columns->columns)
         if (!json_object_get(existing, column->name))
             sql_append(sql, "%s%s %s%s", before, column->name, pg_type_of(column),
@@ -67,12 +67,12 @@ static void append_metadata(const PgWriter *writer, const json_t *existing, cons
 }
 
 /* ", a integer, b text" */
-static GString *definitions(const PgWriter *writer, gboolean wire_types, gboolean key_not_null)
+static GString *definitions(const PgWriter *writer, gboolean sent_types, gboolean key_not_null)
 {
     GString *sql = g_string_new(NULL);
-    FOR_EACH(const Slot, slot, writer->slots) {
-        gboolean in_key = strv_has(writer->mode->key, schema_column(writer->schema, slot_index)->name);
-        sql_append(sql, ", %s %s%s", slot->name, wire_types ? slot->wire_type : slot->stored_type,
+    FOR_EACH(const SqlColumn, column, writer->sql.columns) {
+        gboolean in_key = strv_has(writer->plan->key, column->field);
+        sql_append(sql, ", %s %s%s", column->name, sent_types ? column->sent_type : column->type,
                    key_not_null && in_key ? " NOT NULL" : "");
     }
     return sql;
@@ -80,29 +80,30 @@ static GString *definitions(const PgWriter *writer, gboolean wire_types, gboolea
 
 static gboolean create_table(const PgWriter *writer, GError **error)
 {
-    if (!writer->target.may_create)
-        return fail_missing_table(&writer->target, error);
-    g_autoptr(GString) columns = definitions(writer, FALSE, mode_is_keyed(writer->mode));
+    if (!writer->target->may_create)
+        return fail_missing_table(writer->target, error);
+    g_autoptr(GString) columns = definitions(writer, FALSE, writer->plan->apply == APPLY_MERGE);
     append_metadata(writer, NULL, ", ", columns);
-    return writer_run(writer, NULL, error, "CREATE TABLE %s (%s)", writer->table, columns->str + 1);
+    writer->record->column_changes++;
+    return pg_runf(writer->pg, NULL, error, "CREATE TABLE %s (%s)", writer->sql.name, columns->str + 1);
 }
 
 /* Appends ", ADD …" and ", ALTER …" actions. Returns whether any changes a type. */
 static gboolean append_growth(const PgWriter *writer, const json_t *existing, GString *actions)
 {
     gboolean widens = FALSE;
-    FOR_EACH(const Slot, slot, writer->slots) {
-        const char *type = json_text(existing, column_name(writer, slot_index));
+    FOR_EACH(const SqlColumn, column, writer->sql.columns) {
+        const char *type = json_text(existing, record_column(writer->record, column->field));
         if (!type) {
-            sql_append(actions, ", ADD %s %s", slot->name, slot->stored_type);
-        } else if (!g_str_equal(type, slot->stored_type)) {
+            sql_append(actions, ", ADD %s %s", column->name, column->type);
+        } else if (!g_str_equal(type, column->type)) {
             /* Through text, since a direct cast rounds floats. But a mere change of length needs no rewrite,
              * and money's text is no number. */
-            gboolean resized = strncmp(type, slot->stored_type, strcspn(type, "(")) == 0;
-            gboolean direct = resized || (g_str_has_prefix(type, "money") &&
-                                          g_str_has_prefix(slot->stored_type, "numeric"));
-            sql_append(actions, ", ALTER %s TYPE %s USING %s%s::%s", slot->name, slot->stored_type,
-                       slot->name, direct ? "" : "::text", slot->stored_type);
+            gboolean resized = strncmp(type, column->type, strcspn(type, "(")) == 0;
+            gboolean direct =
+                resized || (g_str_has_prefix(type, "money") && g_str_has_prefix(column->type, "numeric"));
+            sql_append(actions, ", ALTER %s TYPE %s USING %s%s::%s", column->name, column->type, column->name,
+                       direct ? "" : "::text", column->type);
             widens = TRUE;
         }
     }
@@ -118,22 +119,22 @@ static gboolean explain_blocked(const PgWriter *writer, GError **error)
     return fail_as(error, ERROR_INVALID,
                    "a column of %s.%s needs a wider type, but a view is in the way (%s);"
                    " drop that view, run the flow, and create it again",
-                   writer->target.schema, writer->target.table, pg_error_details(writer->pg));
+                   writer->target->schema, writer->target->table, pg_error_details(writer->pg));
 }
 
-static gboolean grow_table(const PgWriter *writer, const json_t *existing, gboolean *changed, GError **error)
+static gboolean grow_table(const PgWriter *writer, const json_t *existing, GError **error)
 {
     g_autoptr(GString) actions = g_string_new(NULL);
     g_autoptr(GString) grants = g_string_new(NULL);
     gboolean widens = append_growth(writer, existing, actions);
     append_metadata(writer, existing, ", ADD ", actions);
-    *changed = actions->len > 0;
-    if (!*changed)
+    if (actions->len == 0)
         return TRUE;
+    writer->record->column_changes++;
     if ((widens && !latest_drop(writer, grants, error)) ||
-        !writer_run(writer, NULL, error, "ALTER TABLE %s %s", writer->table, actions->str + 1))
+        !pg_runf(writer->pg, NULL, error, "ALTER TABLE %s %s", writer->sql.name, actions->str + 1))
         return explain_blocked(writer, error);
-    return grants->len == 0 || writer->mode->kind != TABLE_VERSIONS || !writer->mode->key ||
+    return grants->len == 0 || !plan_numbers_versions(writer->plan) ||
            (latest_refresh(writer, error) && pg_script(writer->pg, grants->str, error));
 }
 
@@ -143,39 +144,44 @@ static gboolean grow_stage(const PgWriter *writer, GError **error)
     g_autoptr(GString) actions = g_string_new(NULL);
     if (json_is_object(existing))
         append_growth(writer, existing, actions);
-    return existing && (actions->len == 0 || writer_run(writer, NULL, error, "ALTER TABLE %s %s",
-                                                        writer->stage, actions->str + 1));
+    return existing && (actions->len == 0 || pg_runf(writer->pg, NULL, error, "ALTER TABLE %s %s",
+                                                     writer->stage, actions->str + 1));
 }
 
-gboolean table_fit(PgWriter *writer, Schema *schema, GError **error)
+static gboolean fit(PgWriter *writer, GError **error)
 {
-    g_autoptr(json_t) existing = read_columns(writer, writer->table, error);
+    g_autoptr(json_t) existing = read_columns(writer, writer->sql.name, error);
     if (!existing)
         return FALSE;
-    g_clear_pointer(&writer->schema, schema_unref);
-    writer->schema = schema_ref(schema);
+    record_grow(writer->record, writer->schema, &(NameRules){LONGEST_NAME, RESERVED_COLUMNS});
+    set_columns(writer, existing);
     writer->has_incoming = FALSE;
-    writer->has_deleted_at = mode_marks_deletes(writer->mode) || json_object_get(existing, COLUMN_DELETED_AT);
-    if (!ledger_store(writer,
-                      record_growth(writer->record, schema, &(NameRules){LONGEST_NAME, RESERVED_COLUMNS}),
-                      error))
+    if (!(json_is_null(existing) ? create_table(writer, error) : grow_table(writer, existing, error)))
         return FALSE;
-    make_slots(writer, existing);
-    gboolean changed = TRUE;
-    if (!(json_is_null(existing) ? create_table(writer, error)
-                                 : grow_table(writer, existing, &changed, error)) ||
-        (writer->load->staged && !grow_stage(writer, error)))
+    writer->column_changes = writer->record->column_changes;
+    return (!plan_stages(writer->plan) || grow_stage(writer, error)) &&
+           (writer->plan->on_match != MATCH_REPLACE || find_other_columns(writer, error)) &&
+           (writer->plan->rebuilds || latest_refresh(writer, error));
+}
+
+gboolean table_begin(PgWriter *writer, Schema *schema, const char *settings, GError **error)
+{
+    g_ptr_array_set_size(writer->sql.texts, 0);
+    if (!ledger_begin(&writer->ledger, writer->pg, settings, error))
         return FALSE;
-    /* The other lane learns of any change to the columns by this. */
-    json_int_t shape = json_int(writer->record, "shape") + 1;
-    return !changed || ledger_store(writer, json_pack("{sI}", "shape", shape), error);
+    /* The other lane may have changed the table since this one last looked. */
+    if (schema == writer->schema && writer->column_changes == writer->record->column_changes)
+        return TRUE;
+    g_autoptr(Schema) former = writer->schema;
+    writer->schema = schema_ref(schema);
+    return fit(writer, error);
 }
 
 /* With the table's own checks on the stage, a row that breaks one is rejected alone, not at the very end. */
 static gboolean copy_checks(const PgWriter *writer, GError **error)
 {
-    g_autoptr(PGresult) checks = writer_query(
-        writer, error,
+    g_autoptr(PGresult) checks = pg_queryf(
+        writer->pg, error,
         "WITH staged AS (SELECT attnum, attname, attnotnull FROM pg_attribute"
         " WHERE attrelid = %L::regclass AND attnum > 0"
         "  AND attname IN (SELECT attname FROM pg_attribute WHERE attrelid = %L::regclass))"
@@ -184,29 +190,30 @@ static gboolean copy_checks(const PgWriter *writer, GError **error)
         "  WHERE conrelid = %L::regclass AND contype = 'c' AND conkey <@ ARRAY(SELECT attnum FROM staged)"
         " UNION ALL SELECT format('ALTER %%I SET NOT NULL', attname)"
         " FROM staged WHERE attnotnull) actions (action)",
-        writer->table, writer->stage, writer->table);
-    return checks && (!pg_text(checks, 0, 0) || writer_run(writer, NULL, error, "ALTER TABLE %s %s",
-                                                           writer->stage, pg_text(checks, 0, 0)));
+        writer->sql.name, writer->stage, writer->sql.name);
+    return checks && (!pg_text(checks, 0, 0) || pg_runf(writer->pg, NULL, error, "ALTER TABLE %s %s",
+                                                        writer->stage, pg_text(checks, 0, 0)));
 }
 
-static GString *waiting_definitions(const PgWriter *writer, gboolean wire_types)
+static GString *waiting_definitions(const PgWriter *writer, gboolean sent_types)
 {
-    GString *columns = definitions(writer, wire_types, FALSE);
-    return writer->mode->versioned ? g_string_append(columns, ", " VERSION_COLUMN_TYPES) : columns;
+    GString *columns = definitions(writer, sent_types, FALSE);
+    return plan_has_versions(writer->plan) ? g_string_append(columns, ", " VERSION_COLUMN_TYPES) : columns;
 }
 
 gboolean table_make_stage(PgWriter *writer, GError **error)
 {
     g_autoptr(GString) columns = waiting_definitions(writer, FALSE);
-    return writer_run(writer, NULL, error, "CREATE UNLOGGED TABLE %s (%s) WITH (autovacuum_enabled = off)",
-                      writer->stage, columns->str + 1) &&
-           (writer->load->rebuild || copy_checks(writer, error));
+    return pg_runf(writer->pg, NULL, error, "CREATE UNLOGGED TABLE %s (%s) WITH (autovacuum_enabled = off)",
+                   writer->stage, columns->str + 1) &&
+           (writer->plan->rebuilds || copy_checks(writer, error));
 }
 
 gboolean table_drop_stage(PgWriter *writer, GError **error)
 {
     writer->has_seen = FALSE;
-    return writer_run(writer, NULL, error, "DROP TABLE IF EXISTS %s, %s", writer->stage, writer->seen);
+    writer->record->staged_rows = 0;
+    return pg_runf(writer->pg, NULL, error, "DROP TABLE IF EXISTS %s, %s", writer->stage, writer->seen);
 }
 
 gboolean table_make_incoming(PgWriter *writer, GError **error)
@@ -216,6 +223,6 @@ gboolean table_make_incoming(PgWriter *writer, GError **error)
     g_autoptr(GString) columns = waiting_definitions(writer, TRUE);
     writer->has_incoming = TRUE;
     writer->incoming_rows = 0;
-    return writer_run(writer, NULL, error, "DROP TABLE IF EXISTS %s; CREATE TEMPORARY TABLE %s (%s)",
-                      writer->incoming, writer->incoming, columns->str + 1);
+    return pg_runf(writer->pg, NULL, error, "DROP TABLE IF EXISTS %s; CREATE TEMPORARY TABLE %s (%s)",
+                   writer->incoming, writer->incoming, columns->str + 1);
 }

@@ -1,5 +1,5 @@
 /* Most rows of a whole read are stored already, just as they come. Where cells are in the server's own binary
- * form, reading that stretch of the table back and comparing bytes costs it less than half of loading and
+ * form, reading those keys' part of the table back and comparing bytes costs it less than half of loading and
  * joining them. A row that is not found this way only takes the longer one. */
 #include <string.h>
 
@@ -94,28 +94,27 @@ static gboolean match_stored(gpointer context, Batch *batch, G_GNUC_UNUSED GErro
 }
 
 /* The limit bounds the cost when the source orders its keys in another way. */
-static char *select_stretch(const PgWriter *writer, const Batch *batch, GError **error)
+static const char *select_key_range(const PgWriter *writer, const Batch *batch, GError **error)
 {
-    g_autofree char *first = pg_row_literals(writer->pg, batch, 0, writer->mode->key, error);
+    g_autofree char *first = pg_row_literals(writer->pg, batch, 0, writer->plan->key, error);
     g_autofree char *last =
-        first ? pg_row_literals(writer->pg, batch, batch->rows - 1, writer->mode->key, error) : NULL;
-    g_autofree char *columns = clause_columns(writer, "");
-    g_autofree char *key = clause_key(writer, "");
-    return last ? sql_format("SELECT %s FROM %s t WHERE (%s) >= (%s) AND (%s) <= (%s) AND %s LIMIT %d",
-                             columns, writer->table, key, first, key, last, clause_live(writer),
-                             (gint64)batch->rows * STORED_FOR_EACH_ROW)
+        first ? pg_row_literals(writer->pg, batch, batch->rows - 1, writer->plan->key, error) : NULL;
+    const char *key = KEY_LIST(writer);
+    return last ? TEXT(writer, "SELECT %s FROM %s t WHERE (%s) >= (%s) AND (%s) <= (%s) AND %s LIMIT %d",
+                       COLUMN_LIST(writer), writer->sql.name, key, first, key, last,
+                       sql_is_live(&writer->sql), (gint64)batch->rows * STORED_FOR_EACH_ROW)
                 : NULL;
 }
 
-static gboolean mark_unchanged(const PgWriter *writer, const Batch *batch, const GArray *key,
+static gboolean find_unchanged(const PgWriter *writer, const Batch *batch, const GArray *key,
                                gboolean *unchanged, GError **error)
 {
-    g_autofree char *select = select_stretch(writer, batch, error);
+    const char *select = select_key_range(writer, batch, error);
     Matching matching = {batch, key, .unchanged = unchanged};
     /* Small enough to stay in the processor's cache. */
     guint rows_at_once = MAX(batch->rows / 32, 1);
-    CopyOut copy = {select,       batch->schema, ENCODING_PG_BINARY,
-                    rows_at_once, writer->host,  .sink = {match_stored, &matching}};
+    CopyOut copy = {select,       batch->schema,       ENCODING_PG_BINARY,
+                    rows_at_once, writer->ledger.host, .sink = {match_stored, &matching}};
     gboolean ok = select && pg_script(writer->pg, "SET LOCAL enable_bitmapscan = off", error) &&
                   pg_copy_out(writer->pg, &copy, error);
     g_clear_pointer(&matching.by_key, g_hash_table_unref);
@@ -135,39 +134,36 @@ static gboolean stage_keys(PgWriter *writer, const Batch *batch, const GArray *k
         for (guint i = 0; i < key->len; i++)
             cells[(gsize)row * key->len + i] = batch_row(batch, row)[g_array_index(key, guint, i)];
     Batch keys = {columns, batch->encoding, batch->rows, batch->bytes, .cells = cells};
-    g_autofree char *names = clause_key(writer, "");
     if (!writer->has_seen &&
-        !writer_run(
-            writer, NULL, error,
-            "CREATE UNLOGGED TABLE %s WITH (autovacuum_enabled = off) AS SELECT %s FROM %s WITH NO DATA",
-            writer->seen, names, writer->table))
+        !pg_runf(writer->pg, NULL, error,
+                 "CREATE UNLOGGED TABLE %s WITH (autovacuum_enabled = off) AS SELECT %s FROM %s WITH NO DATA",
+                 writer->seen, KEY_LIST(writer), writer->sql.name))
         return FALSE;
     writer->has_seen = TRUE;
-    writer->staged_rows += rows->len;
+    writer->record->staged_rows += rows->len;
     return pg_copy_in(writer->pg, writer->seen,
                       &(RowSet){&keys, (const guint *)(gconstpointer)rows->data, rows->len, FALSE}, error);
 }
 
 gboolean unchanged_pays(const PgWriter *writer, const Batch *batch)
 {
-    const Mode *mode = writer->mode;
-    return batch->is_copy_data && batch->rows >= FEWEST_ROWS && writer->load->whole &&
-           !writer->load->rebuild && !writer->base.stored.empty && !writer->filling && writer->keyed &&
-           mode_is_keyed(mode) && mode->key_is_unique && !writer_casts(writer) &&
-           g_str_equal(pg_encoding(writer->pg), "UTF8");
+    const WritePlan *plan = writer->plan;
+    gboolean mostly_stored = plan->expect == EXPECT_STORED && plan->apply == APPLY_MERGE && !plan->rebuilds;
+    gboolean same_bytes =
+        batch->is_copy_data && !rows_need_casts(writer) && g_str_equal(pg_encoding(writer->pg), "UTF8");
+    return mostly_stored && same_bytes && !plan->repeats_by && writer->had_key && batch->rows >= FEWEST_ROWS;
 }
 
 gboolean unchanged_leave_out(PgWriter *writer, const Batch *batch, GArray *rows, GError **error)
 {
-    if (!unchanged_pays(writer, batch))
-        return TRUE;
-    g_autoptr(GArray) key = schema_indexes(batch->schema, writer->mode->key);
+    g_autoptr(GArray) key = schema_indexes(batch->schema, writer->plan->key);
     g_autofree gboolean *unchanged = g_new0(gboolean, batch->rows);
-    if (!mark_unchanged(writer, batch, key, unchanged, error))
+    if (!find_unchanged(writer, batch, key, unchanged, error))
         return FALSE;
     g_autoptr(GArray) left_out = g_array_new(FALSE, FALSE, sizeof(guint));
     g_array_set_size(rows, 0);
     for (guint row = 0; row < batch->rows; row++)
         g_array_append_val(unchanged[row] ? left_out : rows, row);
-    return !writer->load->staged || left_out->len == 0 || stage_keys(writer, batch, key, left_out, error);
+    return !plan_stages(writer->plan) || left_out->len == 0 ||
+           stage_keys(writer, batch, key, left_out, error);
 }

@@ -1,133 +1,86 @@
-/* Where events mix with reads, a narrow table beside the real one says for each key when its row, or its
- * absence, was last known to be true. So an unchanged row is not rewritten and a deleted one stays deleted.
- * Rows of the first load have no entry: the ledger holds one span for them all. */
+/* Where events mix with reads, a narrow table beside the real one holds each key's span. So an unchanged row
+ * is not rewritten, and a deleted one stays deleted. Rows of the first load have no entry: the ledger holds
+ * one span for all. */
 #include "adapters/postgres/writer.h"
 
 gboolean versions_make(const PgWriter *writer, GError **error)
 {
     g_autoptr(PGresult) found =
-        writer_query(writer, error, "SELECT to_regclass(%L) IS NOT NULL", writer->versions);
+        pg_queryf(writer->pg, error, "SELECT to_regclass(%L) IS NOT NULL", writer->versions);
     return found &&
            (pg_flag(found, 0, 0) ||
-            writer_run(writer, NULL, error,
-                       "CREATE TABLE %s (key text COLLATE \"C\" PRIMARY KEY, earliest bigint, latest bigint,"
-                       " doubted boolean, written_at timestamptz) WITH (fillfactor = 85);"
-                       "CREATE INDEX ON %s (key) WHERE doubted",
-                       writer->versions, writer->versions));
+            pg_runf(writer->pg, NULL, error,
+                    "CREATE TABLE %s (key text COLLATE \"C\" PRIMARY KEY, earliest bigint, latest bigint,"
+                    " doubted boolean, written_at timestamptz) WITH (fillfactor = 85);"
+                    "CREATE INDEX ON %s (key) WHERE doubted",
+                    writer->versions, writer->versions));
 }
 
-gboolean versions_drop(const PgWriter *writer, GError **error)
-{
-    return writer_run(writer, NULL, error,
-                      "DROP TABLE IF EXISTS %s;"
-                      "UPDATE %s SET filled_from = NULL, filled_until = NULL WHERE table_name = %L",
-                      writer->versions, writer->ledger, writer->target.table);
-}
-
-gboolean versions_forget(const PgWriter *writer, GError **error)
-{
-    return !mode_orders_rows(writer->mode) || !writer->mode->follows ||
-           writer_run(writer, NULL, error, "DELETE FROM %s", writer->versions);
-}
+#define UPSERT                                                                                               \
+    " ON CONFLICT (key) DO UPDATE SET earliest = excluded.earliest, latest = excluded.latest, doubted = excluded.doubted, written_at = excluded.written_at"
 
 /* A log's changes are always the newest, and a read holds all those that were written before it began. So
  * versions are needed only to keep a read's rows from replacing the changes that came while it ran. */
-static gboolean judge_by_log(const PgWriter *writer, const Waiting *waiting, GError **error)
+static gboolean judge_by_log(const PgWriter *writer, const char *relation, const SqlRows *rows,
+                             GError **error)
 {
-    g_autofree char *key = clause_key_text(writer, "s.");
-    if (writer->target.lane == LANE_EVENTS)
-        return !writer->read_is_open ||
-               writer_run(
-                   writer, NULL, error,
-                   "INSERT INTO %s SELECT %s, _weir_earliest, _weir_latest, false, clock_timestamp() FROM %s s"
-                   " ON CONFLICT (key) DO UPDATE SET earliest = excluded.earliest, latest = excluded.latest,"
-                   " written_at = excluded.written_at",
-                   writer->versions, key, waiting->relation);
-    return writer_run(writer, NULL, error,
-                      "UPDATE %s s SET _weir_stale = true WHERE EXISTS (SELECT FROM %s)"
-                      " AND EXISTS (SELECT FROM %s v WHERE v.key = %s AND v.earliest > s._weir_latest)",
-                      waiting->relation, writer->versions, writer->versions, key);
+    const char *key = sql_key_text(&writer->sql, "s");
+    if (writer->target->lane == LANE_EVENTS)
+        return !writer->ledger.read_started_at ||
+               pg_runf(
+                   writer->pg, NULL, error,
+                   "INSERT INTO %s SELECT %s, _weir_earliest, _weir_latest, false, clock_timestamp() FROM %s s" UPSERT,
+                   writer->versions, key, rows->relation);
+    return pg_runf(
+        writer->pg, NULL, error,
+        "UPDATE %s SET _weir_stale = true WHERE ctid = ANY (ARRAY(SELECT _weir_row FROM %s s JOIN %s v"
+        " ON v.key = %s AND v.earliest > s._weir_latest WHERE EXISTS (SELECT FROM %s)))",
+        relation, rows->relation, writer->versions, key, writer->versions);
 }
 
-/* Each waiting row beside the span of what is stored for its key, and whether the two agree. */
-static char *compared_rows(const PgWriter *writer, const Waiting *waiting)
+gboolean versions_judge(const PgWriter *writer, const char *relation, const SqlRows *rows, GError **error)
 {
-    g_autofree char *key = clause_key_text(writer, "s.");
-    g_autofree char *stored = clause_join_stored(writer, waiting);
-    g_autofree char *same = clause_same_values(writer, waiting);
-    const char *live = writer->has_deleted_at ? "t.ctid IS NOT NULL AND t." COLUMN_DELETED_AT " IS NULL"
-                                              : "t.ctid IS NOT NULL";
-    return sql_format(
-        "SELECT s.ctid AS place, %s AS key, s._weir_earliest AS earliest, s._weir_latest AS latest,"
-        " coalesce(v.earliest, CASE WHEN t.ctid IS NOT NULL THEN filled_from END) AS stored_earliest,"
-        " coalesce(v.latest, CASE WHEN t.ctid IS NOT NULL THEN filled_until END) AS stored_latest,"
-        " coalesce(v.doubted, false) AS stored_doubted,"
-        /* A record that the first load did not find, though this row is older, may have been deleted. */
-        " s._weir_doubted OR coalesce(v.key IS NULL AND t.ctid IS NULL AND NOT s._weir_deleted"
-        "  AND s._weir_latest < filled_from, false) AS doubted,"
-        " CASE WHEN s._weir_deleted THEN NOT (%s) ELSE %s AND %s END AS agrees"
-        " FROM (SELECT filled_from, filled_until FROM %s WHERE table_name = %L) filled"
-        " CROSS JOIN %s s LEFT JOIN %s v ON v.key = %s %s",
-        key, live, live, same, writer->ledger, writer->target.table, waiting->relation, writer->versions, key,
-        stored);
+    if (writer->plan->order == ORDER_LOG)
+        return judge_by_log(writer, relation, rows, error);
+    const SqlTable *table = &writer->sql;
+    gint64 from = writer->record->first_load_from, until = writer->ledger.first_load_until;
+    const char *compared =
+        sql_compared(table, rows, TEXT(writer, ", s._weir_row, %s AS _weir_key", sql_key_text(table, "s")));
+    SqlVerdict verdict = sql_verdict(table, rows, from);
+    return pg_runf(
+        writer->pg, NULL, error,
+        "WITH judged AS MATERIALIZED (SELECT _weir_row, _weir_key, _weir_found, _weir_live, _weir_same, " VERSION_COLUMNS
+        ","
+        "  coalesce(v.earliest, CASE WHEN _weir_found AND %d <> 0 THEN %d END) AS _weir_since,"
+        "  coalesce(v.latest, CASE WHEN _weir_found THEN nullif(%d, 0) END) AS _weir_until,"
+        "  coalesce(v.doubted, false) AS _weir_was_doubted FROM %s c LEFT JOIN %s v ON v.key = _weir_key),"
+        " recorded AS (INSERT INTO %s SELECT _weir_key, %s, %s, %s, clock_timestamp() FROM judged WHERE NOT %s" UPSERT
+        ")"
+        " UPDATE %s SET _weir_stale = true WHERE ctid = ANY (ARRAY(SELECT _weir_row FROM judged WHERE %s))",
+        until, from, until, compared, writer->versions, writer->versions, verdict.earliest, verdict.latest,
+        verdict.doubted, verdict.older, relation, verdict.stale);
 }
 
-gboolean versions_judge(const PgWriter *writer, const Waiting *waiting, GError **error)
+gboolean versions_skip(PgWriter *writer, const Batch *batch, gboolean *allowed, GError **error)
 {
-    if (writer->mode->follows)
-        return judge_by_log(writer, waiting, error);
-    g_autofree char *compared = compared_rows(writer, waiting);
-    const char *can_fetch = writer->mode->can_fetch ? "true" : "false";
-    /* A fetch that came too soon must not lengthen the stored span, or the next would be too soon as well. */
-    const char *older = waiting->settle_doubts ? "earliest <= stored_latest" : "latest < stored_earliest";
-    /* Where the order is unknown and they disagree, the stored row stays until a fetch settles it. With no
-     * way to fetch, the later arrival wins. */
-    return writer_run(
-        writer, NULL, error,
-        "WITH judged AS MATERIALIZED (SELECT *, stored_latest IS NULL OR earliest > stored_latest AS newer,"
-        "  coalesce(%s, false) AS older, %s AND NOT agrees AS disputed FROM (%s OFFSET 0) compared),"
-        " recorded AS (INSERT INTO %s SELECT key,"
-        "  CASE WHEN disputed AND NOT newer THEN stored_earliest"
-        " ELSE greatest(earliest, stored_earliest) END,"
-        "  greatest(latest, stored_latest), %s AND (doubted OR (NOT newer AND (disputed OR stored_doubted))),"
-        "  clock_timestamp() FROM judged WHERE NOT older"
-        "  ON CONFLICT (key) DO UPDATE SET earliest = excluded.earliest, latest = excluded.latest,"
-        "  doubted = excluded.doubted, written_at = excluded.written_at)"
-        " UPDATE %s SET _weir_stale = true"
-        " WHERE ctid = ANY (ARRAY(SELECT place FROM judged WHERE older OR (disputed AND NOT newer)))",
-        older, can_fetch, compared, writer->versions, can_fetch, waiting->relation);
-}
-
-gboolean versions_skip(const PgWriter *writer, const Batch *batch, gboolean *allowed, GError **error)
-{
-    gint64 from = G_MAXINT64, until = G_MININT64, updated = 0;
-    *allowed = FALSE;
+    gint64 until = writer->ledger.first_load_until;
     for (guint row = 0; row < batch->rows; row++) {
-        const RowVersion *version = batch_version(batch, row);
-        if (version->deleted)
+        if (batch_version(batch, row)->deleted)
             return TRUE;
-        from = MIN(from, version->earliest);
-        until = MAX(until, version->latest);
+        until = MAX(until, batch_version(batch, row)->latest);
     }
-    gboolean ok = writer_run(
-        writer, &updated, error,
-        "UPDATE %s SET filled_from = least(filled_from, %d), filled_until = greatest(filled_until, %d)"
-        " WHERE table_name = %L AND NOT EXISTS (SELECT FROM %s)",
-        writer->ledger, from, until, writer->target.table, writer->versions);
-    *allowed = updated > 0;
-    return ok;
+    g_autoptr(PGresult) any = pg_queryf(writer->pg, error, "SELECT FROM %s LIMIT 1", writer->versions);
+    *allowed = any && PQntuples(any) == 0;
+    if (*allowed && writer->plan->order == ORDER_SPAN)
+        writer->ledger.first_load_until = until;
+    return any != NULL;
 }
 
-json_t *versions_doubts(const PgWriter *writer, GError **error)
+json_t *versions_doubts(gpointer driver, GError **error)
 {
-    g_autofree char *sql = sql_format("SELECT coalesce(json_agg(key::json), '[]')"
-                                      " FROM (SELECT key FROM %s WHERE doubted LIMIT 100) some_keys",
-                                      writer->versions);
+    const PgWriter *writer = driver;
+    g_autofree char *sql = sql_format(
+        "SELECT coalesce(json_agg(key::json), '[]') FROM (SELECT key FROM %s WHERE doubted LIMIT 100) some_keys",
+        writer->versions);
     return pg_query_json(writer->pg, sql, PG_NO_ARGS, error);
-}
-
-gboolean versions_drop_doubt(const PgWriter *writer, const char *key_text, GError **error)
-{
-    return writer_run(writer, NULL, error, "UPDATE %s SET doubted = false WHERE key = %L", writer->versions,
-                      key_text);
 }

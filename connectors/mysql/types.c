@@ -25,7 +25,7 @@ static Column string_column(const MYSQL_FIELD *field)
 
 static Column decimal_column(gulong precision, guint scale)
 {
-    return (Column){.type = TYPE_DECIMAL, .pg_type = g_strdup_printf("numeric(%lu,%u)", precision, scale)};
+    return (Column){.type = TYPE_DECIMAL, .precision = (int)precision, .scale = (int)scale};
 }
 
 static Column integer_column(gulong bits, gboolean is_signed)

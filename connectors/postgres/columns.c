@@ -77,12 +77,14 @@ void postgres_note_type(Entity *entity, const Column *column, const json_t *note
 
 Column postgres_column(const char *name, const char *pg_type)
 {
-    return (Column){
+    Column column = {
         .name = (char *)name,
         .type = pg_type ? pg_type_classify(pg_type) : TYPE_TEXT,
         .pg_type = (char *)pg_type,
         .nullable = TRUE,
     };
+    pg_type_set_digits(&column);
+    return column;
 }
 
 /* The server drops a cast to the type that a column already has, so indexes still apply. concat() writes a

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/pg/quote.h"
 #include "core/redact.h"
 
 struct Pg {
@@ -259,6 +260,27 @@ PGresult *pg_script_query(Pg *pg, const char *sql, GError **error)
 gboolean pg_script(Pg *pg, const char *sql, GError **error)
 {
     g_autoptr(PGresult) result = pg_script_query(pg, sql, error);
+    return result != NULL;
+}
+
+PGresult *pg_queryf(Pg *pg, GError **error, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *sql = sql_vformat(format, args);
+    va_end(args);
+    return pg_script_query(pg, sql, error);
+}
+
+gboolean pg_runf(Pg *pg, gint64 *count, GError **error, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *sql = sql_vformat(format, args);
+    va_end(args);
+    g_autoptr(PGresult) result = pg_script_query(pg, sql, error);
+    if (result && count)
+        *count += pg_affected(result);
     return result != NULL;
 }
 

@@ -53,6 +53,10 @@ json_t *pg_query_json(Pg *pg, const char *sql, PgArgs args, GError **error);
 /* Several statements in one round trip, giving the last one's result. Never for text that a user wrote. */
 PGresult *pg_script_query(Pg *pg, const char *sql, GError **error);
 gboolean pg_script(Pg *pg, const char *sql, GError **error);
+/* The same for statements built as by sql_format(). `count` may be NULL; else the last one's row count is
+ * added. */
+PGresult *pg_queryf(Pg *pg, GError **error, const char *format, ...);
+gboolean pg_runf(Pg *pg, gint64 *count, GError **error, const char *format, ...);
 /* Commits when `ok`, else rolls back and returns FALSE. */
 gboolean pg_end(Pg *pg, gboolean ok, GError **error);
 

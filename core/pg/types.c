@@ -65,6 +65,15 @@ Type pg_type_classify(const char *name)
     return parts.array ? TYPE_OTHER : classify_base(parts.base);
 }
 
+void pg_type_set_digits(Column *column)
+{
+    if (column->type != TYPE_DECIMAL || !column->pg_type)
+        return;
+    TypeName parts = take_apart(column->pg_type);
+    column->precision = (int)parts.size;
+    column->scale = (int)parts.scale;
+}
+
 const char *pg_type_of(const Column *column)
 {
     return column->pg_type ? column->pg_type : USUAL_TYPES[column->type];

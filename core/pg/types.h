@@ -4,6 +4,8 @@
 #include "core/schema/schema.h"
 
 Type pg_type_classify(const char *name);
+/* Gives a decimal column the precision and scale of its `pg_type`. */
+void pg_type_set_digits(Column *column);
 /* The type that holds a column: its `pg_type`, or else the usual one for its Type. */
 const char *pg_type_of(const Column *column);
 /* The narrowest type that holds every value of both exactly; `stored` itself whenever it does. */

@@ -26,7 +26,6 @@ typedef struct {
 typedef struct {
     gint64 earliest, latest; /* instants, both inclusive */
     gboolean deleted;
-    gboolean inserted; /* by a log: its key was not in use just before */
     guint ordinal; /* which of the given events it was decoded from, or which row of a log's transaction it is
                     */
     gboolean doubted; /* set by batch_rounds(), never by a connector */

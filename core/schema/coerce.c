@@ -70,8 +70,10 @@ Coercions *coercions_new(const json_t *rules, const Schema *columns)
         Column column = *schema_column(columns, index);
         Rule rule = make_rule(given, index, &column);
         g_array_append_val(coercions->rules, rule);
-        if (rule.converts || rule.to != rule.from || rule.transformer)
+        if (rule.converts || rule.to != rule.from || rule.transformer) {
             column.pg_type = NULL;
+            column.precision = column.scale = 0;
+        }
         column.type = rule.to;
         schema_put(coercions->schema, &column);
     }

@@ -1,6 +1,9 @@
 /* instant_parse() allocates and drops digits, which will not do for every cell of a load. */
 #include "core/schema/exact.h"
 
+#include <errno.h>
+#include <math.h>
+
 typedef struct {
     const char *at, *end;
 } Unread;
@@ -82,6 +85,12 @@ static gboolean add_time(Unread *unread, gint64 *instant)
     return subtract_zone(unread, instant);
 }
 
+enum {
+    MOST_INTEGER_DIGITS = 19,
+    MOST_EXPONENT = 9999,
+    LONGEST_FLOAT = 1100 /* holds any, written out in full */
+};
+
 gboolean exact_instant(const char *text, gsize length, gint64 *instant)
 {
     Unread unread = {text, text + length};
@@ -100,4 +109,75 @@ gsize exact_decimal_length(const char *text, gsize length)
     while (text[length - 1] == '0')
         length--;
     return length - (text[length - 1] == '.');
+}
+
+static gboolean is_word(const char *text, gsize length, const char *word)
+{
+    return length == strlen(word) && g_ascii_strncasecmp(text, word, length) == 0;
+}
+
+gboolean exact_bool(const char *text, gsize length, gboolean *value)
+{
+    *value = length == 1 ? (*text | ' ') == 't' || *text == '1' : is_word(text, length, "true");
+    return *value || (length == 1 ? (*text | ' ') == 'f' || *text == '0' : is_word(text, length, "false"));
+}
+
+gboolean exact_integer(const char *text, gsize length, gint64 *number)
+{
+    gsize start = length > 0 && *text == '-';
+    if (length == start || length - start > MOST_INTEGER_DIGITS)
+        return FALSE;
+    guint64 size = 0;
+    for (gsize i = start; i < length; i++) {
+        if (!g_ascii_isdigit(text[i]))
+            return FALSE;
+        size = size * 10 + (text[i] - '0');
+    }
+    *number = (gint64)(start ? -size : size);
+    return size <= (guint64)G_MAXINT64 + start;
+}
+
+gboolean exact_float(const char *text, gsize length, double *number)
+{
+    char whole[LONGEST_FLOAT + 1], *end;
+    if (length == 0 || length > LONGEST_FLOAT)
+        return FALSE;
+    memcpy(whole, text, length);
+    whole[length] = '\0';
+    *number = g_ascii_strtod(whole, &end);
+    gboolean lost = errno == ERANGE && (*number == 0 || isinf(*number));
+    return end == whole + length && !lost;
+}
+
+static gboolean read_exponent(const char *at, const char *end, gint64 *exponent)
+{
+    gboolean negative = at < end && *at == '-';
+    at += at < end && (*at == '-' || *at == '+');
+    const char *start = at;
+    for (; at < end && g_ascii_isdigit(*at) && *exponent <= MOST_EXPONENT; at++)
+        *exponent = *exponent * 10 + (*at - '0');
+    *exponent *= negative ? -1 : 1;
+    return at == end && at > start;
+}
+
+gboolean exact_digits(const char *text, gsize length, Digits *digits)
+{
+    const char *at = text, *end = at + length;
+    gint64 count = 0, point = -1, first = -1, last = -1, exponent = 0;
+    for (at += at < end && (*at == '-' || *at == '+'); at < end; at++) {
+        if (*at == '.' && point < 0) {
+            point = count;
+            continue;
+        }
+        if (!g_ascii_isdigit(*at))
+            break;
+        first = first < 0 && *at != '0' ? count : first;
+        last = *at != '0' ? count : last;
+        count++;
+    }
+    if (count == 0 || (at < end && (g_ascii_tolower(*at) != 'e' || !read_exponent(at + 1, end, &exponent))))
+        return FALSE;
+    point = (point < 0 ? count : point) + exponent;
+    *digits = first < 0 ? (Digits){0, 0} : (Digits){point - first, last + 1 - point};
+    return TRUE;
 }

@@ -1,4 +1,5 @@
-/* What the sync modes mean, decided once for every source and destination. */
+/* What a flow asks of a table, and of one read. adapters/rules/plan.h decides what a destination does for it.
+ */
 #pragma once
 
 #include "core/schema/catalog.h"
@@ -29,25 +30,21 @@ typedef struct {
     ConflictStrategy conflict;
 } Mode;
 
-typedef enum { MISSING_KEEP, MISSING_MARK, MISSING_DELETE } MissingRows;
-
-/* What one read does to its table. */
+/* What one read is. */
 typedef struct {
-    gboolean whole;   /* it covers every row of the source */
-    gboolean rebuild; /* it replaces the table's contents, history included */
-    gboolean staged;  /* nothing shows until it is complete */
-    MissingRows missing;
-    gboolean sweeps; /* if it is whole, whatever the mode says */
-    gboolean
-        fills; /* a first read whose keys seldom repeat: a repeat replaces its row, so no stage is needed */
-    gboolean repairs; /* it follows a verification */
+    gboolean whole;          /* it covers every row of the source */
+    gboolean rebuild;        /* it replaces the table's contents, history included */
+    gboolean sweeps;         /* if it is whole, whatever the mode says */
+    gboolean seldom_repeats; /* a first read that may repeat a key, but seldom, and then the later row is the
+                                newer */
+    gboolean repairs;        /* it follows a verification */
     gboolean resumed;
     gboolean confirmed; /* a person asked for it, so it may remove most or all rows */
+    gboolean compares;  /* it is whole, changes no row, and ends in a comparison */
     GStrv cleared;      /* deselected columns whose stored values go */
     GStrv added;        /* columns that the last read did not have */
-    /* When set, a row counts as missing only if this date column is on or after the day `window_from`. */
+    /* When both are set, it has every row whose date in this column is on or after that day. */
     const char *window_column, *window_from;
-    gboolean compares; /* it is whole and staged, changes no row, and ends in compare() */
 } Load;
 
 TableKind table_kind(gboolean incremental, const char *write_mode);
@@ -56,16 +53,3 @@ gboolean table_keeps_history(TableKind kind);
 gboolean mode_is_keyed(const Mode *mode);
 /* Whether the table has a column that marks deleted rows. */
 gboolean mode_marks_deletes(const Mode *mode);
-/* Whether the versions of rows are kept and compared. Snapshots store whatever comes. */
-gboolean mode_orders_rows(const Mode *mode);
-/* Whether rows are found by their key. */
-gboolean mode_uses_key(const Mode *mode);
-/* Whether a row that is marked as deleted cannot be missing. It is the only record of itself, so a sweep
- * leaves it. */
-gboolean load_spares_marked(const Load *load, const Mode *mode);
-/* Fills in `staged` and `missing`, and clears a window that does not apply. */
-void load_settle(Load *load, const Mode *mode);
-/* Refuses a read of `read` rows that would remove `missing` of the table's `stored` rows, when that looks
- * more like a broken source than like deletes. */
-gboolean load_check_removal(const Load *load, const Mode *mode, gint64 read, gint64 missing, gint64 stored,
-                            GError **error);

@@ -19,6 +19,12 @@ char *name_fit(const char *name, gsize longest)
     return strlen(name) <= longest ? g_strdup(name) : name_distinct(name, name, longest);
 }
 
+char *name_for_latest(const char *table, const char *identity, gsize longest)
+{
+    g_autofree char *plain = g_strconcat(table, "_latest", NULL);
+    return identity ? name_distinct(plain, identity, longest) : name_fit(plain, longest);
+}
+
 static void append_snake_case(GString *out, const char *text)
 {
     for (const char *at = text; *at; at++) {

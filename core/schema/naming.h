@@ -19,6 +19,9 @@ char *name_fit(const char *name, gsize longest);
 /* `name` with a hash of `identity`, for when it is taken. */
 char *name_distinct(const char *name, const char *identity, gsize longest);
 
+/* <table>_latest. Where that is taken, `identity` makes it another name; else it is NULL. */
+char *name_for_latest(const char *table, const char *identity, gsize longest);
+
 /* `activities:EmailThread` is email_thread_activities; `sales.orders` is sales_orders, or just orders when
  * sales is `default_schema`. `prefix` and `default_schema` may be NULL. */
 char *name_for_table(const char *entity, const char *default_schema, const char *prefix, gsize longest);

@@ -1,5 +1,7 @@
 #include "core/schema/schema.h"
 
+#include "core/pg/types.h"
+
 #include "core/strv.h"
 
 static const char *const TYPE_NAMES[] = {
@@ -32,6 +34,13 @@ Schema *schema_copy(const Schema *schema)
     return schema_select(schema, &(ColumnSelection){0});
 }
 
+void schema_replace(Schema **held, Schema *schema)
+{
+    Schema *former = *held;
+    *held = schema ? schema_ref(schema) : NULL;
+    g_clear_pointer(&former, schema_unref);
+}
+
 Schema *schema_ref(Schema *schema)
 {
     return g_atomic_rc_box_acquire(schema);
@@ -53,7 +62,9 @@ Column *schema_put(Schema *schema, const Column *column)
 {
     Column *copy = g_memdup2(column, sizeof *column);
     copy->name = g_strdup(column->name);
-    copy->pg_type = g_strdup(column->pg_type);
+    copy->pg_type = column->precision && !column->pg_type
+                        ? g_strdup_printf("numeric(%d,%d)", column->precision, column->scale)
+                        : g_strdup(column->pg_type);
     int index = schema_index(schema, copy->name);
     if (index >= 0) {
         column_free(schema->columns->pdata[index]);
@@ -120,6 +131,7 @@ Schema *schema_from_json(const json_t *columns)
             .indexed = json_flag(item, "indexed"),
         };
         type_from_name(json_text(item, "type"), &column.type);
+        pg_type_set_digits(&column);
         schema_put(schema, &column);
     }
     return schema;

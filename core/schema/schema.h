@@ -26,8 +26,12 @@ typedef enum {
 typedef struct {
     char *name;
     Type type;
-    char *
-        pg_type; /* the exact built-in PostgreSQL type, as format_type() spells it; NULL if `type` says all */
+    /* Of a decimal: its digits, and how many of them follow the point. Both are 0 when it has no fixed size.
+     */
+    int precision, scale;
+    /* The exact built-in PostgreSQL type, as format_type() spells it; NULL if `type` says all. Only
+     * PostgreSQL's own drivers look inside it. For a sized decimal, schema_put() fills it in. */
+    char *pg_type;
     gboolean nullable;
     gboolean indexed; /* leads an index in the source */
 } Column;
@@ -43,6 +47,8 @@ Schema *schema_copy(const Schema *schema);
 Schema *schema_ref(Schema *schema);
 void schema_unref(Schema *schema);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Schema, schema_unref)
+/* Keeps a reference to `schema` in place of the one that *held has. Either may be NULL. */
+void schema_replace(Schema **held, Schema *schema);
 
 /* Adds a copy of `column`, or replaces the column of that name, and lends the result. */
 Column *schema_put(Schema *schema, const Column *column);

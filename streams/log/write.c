@@ -68,14 +68,14 @@ gboolean write_open(Follower *follower, Followed *table, GError **error)
     g_autoptr(Transfer) transfer =
         transfer_open(follower->links, follower->job, table->name, LANE_EVENTS, error);
     if (!transfer || !check_unchanged(follower, table, transfer, error) ||
-        !find_place(follower, table, transfer_stored(transfer)->checkpoint, error))
+        !find_place(follower, table, transfer_stored(transfer).checkpoint, error))
         return FALSE;
     /* The two are equal. With the very schema that the batches have, the writer need not look at the table
      * again. */
     schema_unref(transfer->request.columns);
     transfer->request.columns = schema_ref(table->log.columns);
     g_autoptr(json_t) checkpoint = log_checkpoint_to_json(table->applied);
-    if (!transfer_begin(transfer, checkpoint, error))
+    if (!transfer_begin(transfer, NULL, checkpoint, error))
         return FALSE;
     table->transfer = g_steal_pointer(&transfer);
     g_queue_push_head(&follower->open, table);

@@ -74,7 +74,8 @@ static gboolean check_key_labels(Transfer *transfer, const Job *job, const DoneR
 static gboolean check_key(Transfer *transfer, const Job *job, const DoneRead *done, GError **error)
 {
     const Mode *mode = &transfer->mode;
-    if (!done->exists || transfer->load.rebuild || !mode_uses_key(mode) || strv_equal(done->key, mode->key))
+    gboolean finds_by_key = mode->key && mode->kind != TABLE_SNAPSHOTS;
+    if (!done->exists || transfer->load.rebuild || !finds_by_key || strv_equal(done->key, mode->key))
         return TRUE;
     g_autofree char *was = strv_join(done->key);
     g_autofree char *is = strv_join(mode->key);
@@ -95,7 +96,7 @@ static GStrv cleared_columns(const Transfer *transfer)
 {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     gboolean clears = !transfer->mode.incremental && !table_keeps_history(transfer->mode.kind);
-    FOR_EACH(const Column, field, transfer_stored(transfer)->fields->columns)
+    FOR_EACH(const Column, field, transfer_stored(transfer).fields->columns)
         if (clears && !selection_includes(&transfer->mapping->columns, field->name))
             g_strv_builder_add(names, field->name);
     return g_strv_builder_end(names);
@@ -123,8 +124,6 @@ static gboolean settle_load(Progress *progress, GError **error)
     load->confirmed = job->confirmed || g_strcmp0(gap, "explained") == 0;
     load->repairs = g_str_equal(job->kind, "repair");
     load->sweeps = gap || load->repairs;
-    if (load->repairs && mode->conflict == CONFLICT_IGNORE)
-        transfer->mode.conflict = CONFLICT_UPDATE;
     load->cleared = cleared_columns(transfer);
     load->added = added_columns(transfer, done);
     if (!check_key(transfer, job, done, error) || !check_key_labels(transfer, job, done, error))
@@ -136,9 +135,7 @@ static gboolean settle_load(Progress *progress, GError **error)
         resync_narrow(transfer, job, &done->resync);
     load->window_column = transfer->entity->window_column;
     load->window_from = json_text(done->watermark, "window_from");
-    load->fills = !done->exists && transfer->entity->seldom_repeats && mode->conflict != CONFLICT_IGNORE &&
-                  transfer->writer->adapter->fills_optimistically;
-    load_settle(load, mode);
+    load->seldom_repeats = !done->exists && transfer->entity->seldom_repeats;
     return TRUE;
 }
 
@@ -171,10 +168,11 @@ static char *digest_of_read(const Progress *progress)
 {
     const Transfer *transfer = progress->transfer;
     const Load *load = &transfer->load;
-    g_autoptr(json_t) parts = json_pack(
-        "[I bbbb o o s? s? b]", (json_int_t)epoch_of(transfer), load->whole, load->staged, load->compares,
-        load->rebuild, column_types_to_json(progress->declared), json_from_strv(STRV(transfer->mode.key)),
-        transfer->request.since, transfer->query.keyset_column, transfer->query.descending);
+    g_autoptr(json_t) parts =
+        json_pack("[I bbbb o o s? s? b]", (json_int_t)epoch_of(transfer), load->whole,
+                  transfer_would_stage(transfer), load->compares, load->rebuild,
+                  column_types_to_json(progress->declared), json_from_strv(STRV(transfer->mode.key)),
+                  transfer->request.since, transfer->query.keyset_column, transfer->query.descending);
     g_autoptr(json_t) notes = selected_notes(transfer);
     if (json_object_size(notes) > 0)
         json_array_append(parts, notes);
@@ -199,7 +197,7 @@ static gboolean can_resume(const Progress *progress, const OpenRead *open)
     if (transfer->starts_over || transfer->load.compares)
         return FALSE;
     gboolean is_this_read = open->job == progress->job->id && g_strcmp0(open->digest, progress->digest) == 0;
-    return is_this_read && open->position && transfer_stored(transfer)->can_resume;
+    return is_this_read && open->position && transfer_stored(transfer).can_resume;
 }
 
 static void resume(Progress *progress, const OpenRead *open)
@@ -216,18 +214,18 @@ static void resume(Progress *progress, const OpenRead *open)
 
 gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, GError **error)
 {
-    const Stored *stored = transfer_stored(transfer);
+    Stored stored = transfer_stored(transfer);
     *progress = (Progress){
         .transfer = transfer,
         .job = job,
         .declared = schema_select(transfer->entity->columns, &transfer->mapping->columns),
-        .done = done_read_parse(stored->checkpoint),
+        .done = done_read_parse(stored.checkpoint),
         .started = g_get_real_time(),
     };
     progress->already_done = !transfer->load.compares && progress->done.job == job->id &&
                              progress->done.epoch == epoch_of(transfer);
     /* Whoever emptied the table wants it filled again. */
-    if (stored->empty) {
+    if (stored.empty) {
         done_read_clear(&progress->done);
         progress->done = done_read_parse(NULL);
     }
@@ -237,7 +235,7 @@ gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, 
         return FALSE;
     start_cursor(progress);
     progress->digest = digest_of_read(progress);
-    OpenRead open = open_read_parse(stored->checkpoint);
+    OpenRead open = open_read_parse(stored.checkpoint);
     if (can_resume(progress, &open))
         resume(progress, &open);
     return TRUE;

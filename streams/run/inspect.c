@@ -69,7 +69,12 @@ json_t *stream_schema_health(Store *store, const char *stream_id, GError **error
     if (!destination || !destination->adapter->columns)
         return destination ? health_report(resolved, NULL) : NULL;
     g_autoptr(json_t) tables = table_names(resolved);
-    g_autoptr(json_t) by_table = destination->adapter->columns(destination, resolved->schema, tables, error);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(json_t) by_table =
+        destination->adapter->columns(destination, resolved->schema, tables, &failure);
+    by_table = error_is(failure, ERROR_NOT_FOUND) ? json_object() : by_table;
+    if (!by_table)
+        fail_with(error, &failure);
     return by_table ? health_report(resolved, by_table) : NULL;
 }
 
@@ -82,9 +87,15 @@ json_t *stream_rejects(Store *store, const char *stream_id, gint64 offset, gint6
     g_autoptr(Links) links = links_new_for(store, INSPECT_SECONDS);
     g_autoptr(json_t) tables = table_names(resolved);
     Destination *destination = links_destination(links, resolved->destination->id, resolved->database, error);
-    return destination
-               ? destination->adapter->rejects(destination, resolved->schema, tables, offset, limit, error)
-               : NULL;
+    if (!destination)
+        return NULL;
+    g_autoptr(GError) failure = NULL;
+    json_t *rejects =
+        destination->adapter->rejects(destination, resolved->schema, tables, offset, limit, &failure);
+    rejects = error_is(failure, ERROR_NOT_FOUND) ? json_array() : rejects;
+    if (!rejects)
+        fail_with(error, &failure);
+    return rejects;
 }
 
 json_t *stream_backlog(Store *store, const char *stream_id, GError **error)

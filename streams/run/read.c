@@ -135,7 +135,7 @@ static gboolean begin(Run *run, GError **error)
     run->tally = (Tally){.written = job->counts.written, .rejected = job->counts.rejected, .table_rows = -1};
     run->reported = g_get_monotonic_time();
     g_autoptr(json_t) checkpoint = done ? NULL : progress_checkpoint(&run->progress, run->progress.position);
-    return transfer_begin(transfer, checkpoint, error);
+    return transfer_begin(transfer, &transfer->load, checkpoint, error);
 }
 
 static void log_success(const Run *run)
@@ -218,5 +218,5 @@ json_t *read_and_compare(Links *links, Job *job, guint most, GError **error)
     if (!start(&run, links, TRUE, error) || !copy_rows(&run, error) || !hand_over(&run, error))
         return NULL;
     g_autoptr(json_t) checkpoint = progress_first_checkpoint(&run.progress);
-    return transfer_compare(run.transfer, checkpoint, most, error);
+    return transfer_compare(run.transfer, checkpoint, most, &run.tally, error);
 }

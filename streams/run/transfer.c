@@ -81,15 +81,14 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
         .entity = transfer->mapping->name,
         .lane = lane,
         .fence = job->fence,
-        .mode = &transfer->mode,
         .may_create = flow_flag(flow, "destination.table.create_if_not_exists"),
-        .lanes = transfer->links->options.connections,
+        .connections = transfer->links->options.connections,
         .layout_columns = transfer->layout_columns,
-        .partition_span = partition_granularity(flow, transfer->mapping),
+        .granularity = partition_granularity(flow, transfer->mapping),
         .requires_filter = flow_flag(flow, "destination.table.partitioning.require_partition_filter"),
         .scans_every_partition = transfer->links->options.scans_every_partition,
     };
-    transfer->writer = destination->adapter->attach(destination, &target, error);
+    transfer->writer = writer_attach(destination, &target, &transfer->mode, error);
     return transfer->writer != NULL;
 }
 
@@ -99,7 +98,7 @@ static Schema *columns_to_read(const Transfer *transfer)
     Schema *columns = schema_select(transfer->entity->columns, &transfer->mapping->columns);
     if (!transfer->entity->open_columns)
         return columns;
-    FOR_EACH(const Column, known, transfer->writer->stored.fields->columns) {
+    FOR_EACH(const Column, known, transfer_stored(transfer).fields->columns) {
         const Column *declared = schema_find(columns, known->name);
         Column column = declared ? *declared : *known;
         column.type = type_widen(column.type, known->type);
@@ -115,7 +114,7 @@ static gboolean check_selection(const Transfer *transfer, GError **error)
 {
     if (schema_width(transfer->request.columns) == 0)
         return fail_as(error, ERROR_INVALID, "no column of `%s` is selected", transfer->mapping->name);
-    return schema_width(transfer->writer->stored.fields) > 0 ||
+    return schema_width(transfer_stored(transfer).fields) > 0 ||
            mapping_check_columns(transfer->mapping, transfer->entity, NULL, error);
 }
 
@@ -139,7 +138,7 @@ Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane l
     request->selection = &transfer->mapping->columns;
     request->key = transfer->mode.key;
     request->key_is_unique = transfer->mode.key_is_unique;
-    const Adapter *adapter = transfer->writer->adapter;
+    const Adapter *adapter = links->destination->adapter;
     if (adapter->pg_binary_major && !flow_list(flow, "type_coercions"))
         request->pg_binary_major = adapter->pg_binary_major(links->destination);
     request->takes_repeats = transfer->mode.kind == TABLE_CURRENT || transfer->mode.kind == TABLE_VERSIONS;
@@ -174,9 +173,14 @@ void transfer_learn_columns(Transfer *transfer)
     transfer->request.columns = schema_equal(before, now) ? g_steal_pointer(&before) : g_steal_pointer(&now);
 }
 
-const Stored *transfer_stored(const Transfer *transfer)
+Stored transfer_stored(const Transfer *transfer)
 {
-    return &transfer->writer->stored;
+    return writer_stored(transfer->writer);
+}
+
+gboolean transfer_would_stage(const Transfer *transfer)
+{
+    return writer_would_stage(transfer->writer, &transfer->load);
 }
 
 char *transfer_refusal(Links *links, GError **failure, GError **error)

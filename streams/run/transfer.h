@@ -1,6 +1,7 @@
 /* One entity's source and table, both open: what a read and the applying of events have in common. */
 #pragma once
 
+#include "adapters/writer.h"
 #include "core/schema/coerce.h"
 #include "streams/run/links.h"
 #include "streams/store/jobs.h"
@@ -34,7 +35,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transfer, transfer_free)
 /* Adds to `request` the columns that written batches have brought. */
 void transfer_learn_columns(Transfer *transfer);
 /* What the destination holds for the table. */
-const Stored *transfer_stored(const Transfer *transfer);
+Stored transfer_stored(const Transfer *transfer);
+/* Whether nothing of transfer->load would show until it is complete. */
+gboolean transfer_would_stage(const Transfer *transfer);
 
 /* Keeps one table's trouble from stopping a stream's other tables. Call it when opening or writing a table
  * has failed, once every transfer of `links` has been freed.

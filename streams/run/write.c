@@ -1,6 +1,6 @@
 #include "streams/run/write.h"
 
-gboolean transfer_begin(Transfer *transfer, const json_t *checkpoint, GError **error)
+gboolean transfer_begin(Transfer *transfer, const Load *load, const json_t *checkpoint, GError **error)
 {
     Schema *columns = transfer->request.columns;
     const json_t *rules = flow_list(transfer->live->stream->flow, "type_coercions");
@@ -8,8 +8,7 @@ gboolean transfer_begin(Transfer *transfer, const json_t *checkpoint, GError **e
         transfer->coercions = coercions_new(rules, columns);
         columns = coercions_schema(transfer->coercions);
     }
-    Writer *writer = transfer->writer;
-    return writer->adapter->begin(writer, &transfer->load, columns, checkpoint, error);
+    return writer_begin(transfer->writer, load, columns, checkpoint, error);
 }
 
 /* From the rows as the source gave them to the rows as the table is to hold them. */
@@ -25,32 +24,28 @@ gboolean transfer_write(Transfer *transfer, Batch *batch, const json_t *checkpoi
                         GError **error)
 {
     transform_rows(transfer, batch);
-    Writer *writer = transfer->writer;
-    return writer->adapter->write(writer, batch, checkpoint, tally, error);
+    return writer_write(transfer->writer, batch, checkpoint, tally, error);
 }
 
 gboolean transfer_flush(Transfer *transfer, Tally *tally, GError **error)
 {
-    Writer *writer = transfer->writer;
-    return !writer->adapter->flush || writer->adapter->flush(writer, tally, error);
+    return writer_flush(transfer->writer, tally, error);
 }
 
 gboolean transfer_finish(Transfer *transfer, const json_t *checkpoint, Tally *tally, GError **error)
 {
-    Writer *writer = transfer->writer;
-    return writer->adapter->finish(writer, checkpoint, tally, error);
+    return writer_finish(transfer->writer, checkpoint, tally, error);
 }
 
-json_t *transfer_compare(Transfer *transfer, const json_t *checkpoint, guint most, GError **error)
+json_t *transfer_compare(Transfer *transfer, const json_t *checkpoint, guint most, Tally *tally,
+                         GError **error)
 {
-    Writer *writer = transfer->writer;
-    return writer->adapter->compare(writer, checkpoint, most, error);
+    return writer_compare(transfer->writer, checkpoint, most, tally, error);
 }
 
 static json_t *doubted_keys(Transfer *transfer, gsize *count, GError **error)
 {
-    Writer *writer = transfer->writer;
-    json_t *keys = writer->adapter->doubts(writer, error);
+    json_t *keys = writer_doubts(transfer->writer, error);
     *count = json_array_size(keys);
     return keys;
 }

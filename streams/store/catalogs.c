@@ -1,5 +1,6 @@
 #include "streams/store/catalogs.h"
 
+#include "adapters/writer.h"
 #include "core/yaml.h"
 #include "streams/store/drivers.h"
 
@@ -73,6 +74,8 @@ static ConnectionFacts *build(Store *store, const PGresult *rows, int row, GErro
     if (adapter) {
         facts->default_schema = adapter->default_schema;
         facts->longest_name = adapter->longest_name;
+        facts->check_mode = adapter_check_mode;
+        facts->adapter = adapter;
     }
     if (connector && !connector->fixed_catalog && !load_catalogs(store, facts, error))
         return NULL;

@@ -38,9 +38,9 @@ static gboolean open_transfer(Drain *drain, const char *entity, GError **error)
         fail_as(error, ERROR_INVALID, "it is tried again once a backfill has rebuilt `%s`", entity);
         return FALSE;
     }
-    if (!transfer_begin(transfer, NULL, error))
+    if (!transfer_begin(transfer, NULL, NULL, error))
         return FALSE;
-    drain->applied = events_checkpoint_parse(transfer_stored(transfer)->checkpoint).applied;
+    drain->applied = events_checkpoint_parse(transfer_stored(transfer).checkpoint).applied;
     drain->transfer = g_steal_pointer(&transfer);
     return TRUE;
 }
@@ -103,6 +103,17 @@ static GPtrArray *decode_sound(Drain *drain, GError **error)
     return drain->members->len ? decode(drain, 0, drain->members->len, error) : g_ptr_array_new();
 }
 
+/* How many events are wholly in the batches up to this one: all before that of the next row to come. */
+static guint events_complete_after(const Drain *drain, const GPtrArray *batches, guint index)
+{
+    for (guint next = index + 1; next < batches->len; next++) {
+        const Batch *batch = batches->pdata[next];
+        if (batch->rows > 0)
+            return batch_version(batch, 0)->ordinal;
+    }
+    return drain->members->len;
+}
+
 /* The last event's number is committed with its rows, so that nothing is repeated by an inbox that does not
  * know: after a crash, a takeover or a restore. */
 static gboolean write_events(Drain *drain, GError **error)
@@ -112,10 +123,7 @@ static gboolean write_events(Drain *drain, GError **error)
     Tally tally = {.on_reject = on_reject, .context = drain};
     guint covered = 0;
     FOR_EACH(Batch, batch, batches) {
-        gboolean last = batch_index + 1 == batches->len;
-        guint through = last          ? drain->members->len
-                        : batch->rows ? batch_version(batch, batch->rows - 1)->ordinal
-                                      : covered;
+        guint through = events_complete_after(drain, batches, batch_index);
         for (; covered < through; covered++)
             drain->applied = drain->group->numbers[member(drain, covered)];
         g_autoptr(json_t) checkpoint = events_checkpoint_to_json((EventsCheckpoint){drain->applied});

@@ -183,7 +183,8 @@ def test_a_trigger_that_refuses_a_row_with_a_state_of_its_own_rejects_that_row(l
                            CREATE TRIGGER refuse BEFORE INSERT ON out.t FOR EACH ROW WHEN (NEW.id = 4) EXECUTE FUNCTION refuse()""")
     lab.source.sql("INSERT INTO t VALUES (4, 'private'), (5, 'e')")
     lab.run()
-    assert (lab.destination.count("out.t"), rejects(lab)) == (4, [("4", "no private")])
+    [(id, reason)] = rejects(lab)
+    assert (lab.destination.count("out.t"), id) == (4, "4") and reason.startswith("no private")
     assert "private" not in lab.weir.log()
 
 

@@ -265,7 +265,7 @@ static void change(Pgoutput *decoder, MessageBytes *input, guint kind)
     if (deletes)
         add_row(decoder, relation, relation->old, (RowVersion){.deleted = TRUE});
     if (has_new)
-        add_row(decoder, relation, relation->new, (RowVersion){.inserted = kind == 'I' || deletes});
+        add_row(decoder, relation, relation->new, (RowVersion){0});
 }
 
 static void advance(Pgoutput *decoder, gint64 position)

@@ -1,10 +1,13 @@
 """Events, alone and mixed with reads: older never overwrites newer."""
 
+import json
+import subprocess
 import time
 
 import pytest
 
 from fakes.stripe import API_VERSION
+from harness.controller import BINARY, environment
 from harness.sender import Sender, change
 from harness.stripe_storm import Storm
 from harness.waiting import eventually
@@ -58,6 +61,16 @@ class Events:
         billing.stripe.advance(10)
         for entity in Storm.ENTITIES:
             eventually(lambda: dict(warehouse.live(entity, "id", "name")) == billing.true_names(entity), what=entity)
+
+    @pytest.mark.parametrize("seed, history, soft, fetches", [(1, False, False, True), (2, False, True, True), (3, True, False, True),
+                                                              (4, False, False, False), (5, True, True, False)])
+    def test_seeded_events_in_any_order_leave_the_rows_and_doubts_that_the_version_rule_gives(self, warehouse, seed, history, soft, fetches):
+        order = dict(adapter=warehouse.connector, config=warehouse.config(warehouse.port), schema=warehouse.place.get("table", {}).get("schema"),
+                     database=warehouse.place.get("database_name"), table="t", seed=seed, history=history, soft=soft, fetches=fetches)
+        model = subprocess.run([BINARY.parent / "tests/event_orders", json.dumps(order)], env=environment(), capture_output=True, text=True)
+        assert model.returncode == 0, model.stderr
+        rows = (warehouse.newest if history else warehouse.live)("t", "id", "a", "b")
+        assert sorted(f"{id} {a} {b or '-'}" for id, a, b in rows) == model.stdout.splitlines() != []
 
     def test_events_beside_snapshots_are_each_stored_once_and_belong_to_none(self, site, billing, warehouse, wire):
         """A slow fetch cuts the group into two batches, and Weir dies between them."""

@@ -1,3 +1,4 @@
+#include "core/error.h"
 #include "planner/render/render.h"
 #include "tests/unit/planner/flows.h"
 
@@ -98,6 +99,29 @@ static void add_connections(Facts *facts)
     facts_add_connection(facts, out);
 }
 
+static gboolean only_append(G_GNUC_UNUSED const struct Adapter *adapter, const Mode *mode, GError **error)
+{
+    return table_keeps_history(mode->kind) || fail_as(error, ERROR_INVALID, "this one only appends");
+}
+
+TEST(a_mode_that_the_destination_declines_is_a_problem_of_the_plan)
+{
+    g_auto(Facts) facts = {0};
+    add_connections(&facts);
+    g_autoptr(ConnectionFacts) out = facts_connection(&facts, "out");
+    out->check_mode = only_append;
+    g_autoptr(GPtrArray) files = files_new();
+    g_autoptr(GHashTable) streams = streams_from_files(files, &facts);
+    g_ptr_array_add(files, file_from("appends", TO("schema: one") LAYOUT("write_mode: append")));
+    g_ptr_array_add(files, file_from("merges", TO("schema: two") A));
+    g_autoptr(Plan) plan = plan_make(files, streams, &facts);
+    g_autoptr(json_t) shown = plan_to_json(plan, NULL);
+    g_autofree char *problems = json_to_text(json_object_get(shown, "problems"));
+    assert_int_equal(json_array_size(json_object_get(shown, "wouldCreate")), 1);
+    assert_contains(problems, "flows/merges.yml");
+    assert_contains(problems, "this one only appends");
+}
+
 static void assert_one_writer_each(GHashTable *streams)
 {
     g_autoptr(GHashTable) tables = g_hash_table_new(g_str_hash, g_str_equal);
@@ -186,6 +210,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_change_has_its_declared_effect),
+        cmocka_unit_test(a_mode_that_the_destination_declines_is_a_problem_of_the_plan),
         cmocka_unit_test(after_applying_any_plan_the_next_is_empty),
         cmocka_unit_test(markdown_keeps_text_from_files_as_text),
         cmocka_unit_test(markdown_is_cut_without_losing_a_destructive_item_or_a_count),

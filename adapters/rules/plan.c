@@ -1,0 +1,39 @@
+#include "adapters/rules/plan.h"
+
+#include "core/error.h"
+#include "core/schema/naming.h"
+#include "core/schema/rounds.h"
+
+enum { ALWAYS_REMOVABLE = 100 };
+
+Schema *plan_metadata(const WritePlan *plan)
+{
+    Schema *columns = schema_new();
+    schema_put(columns, &(Column){.name = COLUMN_SYNCED_AT, .type = TYPE_INSTANT});
+    if (plan->deletes != DELETES_REMOVE)
+        schema_put(columns, &(Column){.name = COLUMN_DELETED_AT, .type = TYPE_INSTANT, .nullable = TRUE});
+    if (plan_numbers_versions(plan))
+        schema_put(columns, &(Column){.name = COLUMN_VERSION, .type = TYPE_INT64});
+    if (plan->apply == APPLY_SNAPSHOT)
+        schema_put(columns, &(Column){.name = COLUMN_SNAPSHOT, .type = TYPE_INT64, .nullable = TRUE});
+    return columns;
+}
+
+GPtrArray *plan_rounds(const WritePlan *plan, Batch *batch, gboolean all_land)
+{
+    if (!plan_has_versions(plan) || !plan->repeats_by || plan_stages(plan))
+        return batch_one_round(batch);
+    return batch_rounds(batch, plan->key, plan->apply == APPLY_MERGE && all_land);
+}
+
+gboolean plan_check_removal(const WritePlan *plan, gint64 read, gint64 missing, gint64 stored, GError **error)
+{
+    gboolean most = plan->guard == GUARD_MOST && missing > ALWAYS_REMOVABLE && missing > stored / 2;
+    if (plan->guard == GUARD_NONE || missing == 0 || (read > 0 && !most))
+        return TRUE;
+    return fail_as(error, ERROR_INVALID,
+                   "the source gave %" G_GINT64_FORMAT " rows, which would remove %" G_GINT64_FORMAT
+                   " of the table's %" G_GINT64_FORMAT
+                   ", so nothing was changed; if the source is right, confirm with `%s`",
+                   read, missing, stored, plan->confirmation);
+}

@@ -1,0 +1,36 @@
+/* What both the callers of a writer and its drivers speak of. */
+#pragma once
+
+#include "core/schema/batch.h"
+
+typedef struct Adapter Adapter;
+
+/* An open connection. A driver's own struct starts with this. */
+typedef struct {
+    const Adapter *adapter;
+} Destination;
+
+/* A table can have one writer of each lane at a time. Each lane has its own checkpoint and fence. */
+typedef enum { LANE_READS, LANE_EVENTS, LANE_COUNT } Lane;
+
+/* A table, and who writes it. Everything in it outlives the writer. */
+typedef struct {
+    const char *schema, *table;
+    const char *stream_id, *entity;
+    Lane lane;
+    gint64 fence; /* a writer with a lower one is stopped, and can commit nothing more */
+    gboolean may_create;
+    guint connections;        /* that a large load may use at once */
+    GStrv layout_columns;     /* to partition or cluster by */
+    const char *granularity;  /* hour, day, month or year, of the first of those; NULL for no partitions */
+    gboolean requires_filter; /* queries must name their partitions, where that can be demanded */
+    gboolean scans_every_partition; /* a merge does not first look for the partitions that it needs */
+} Target;
+
+typedef struct {
+    gint64 written, deleted, rejected;
+    gint64 table_rows; /* once a read is finished; an estimate for a large table */
+    /* Optional: told of each rejected row. The reason holds no values. */
+    void (*on_reject)(gpointer context, const Batch *batch, guint row, const char *reason);
+    gpointer context;
+} Tally;

@@ -1,0 +1,115 @@
+#include "adapters/writer.h"
+
+#include "adapters/rules/decide.h"
+
+struct Writer {
+    const Adapter *adapter;
+    gpointer driver;
+    Target target;
+    const Mode *mode;
+    WritePlan plan;
+    Found found;
+    TableState table; /* these two as they were on attaching */
+    json_t *checkpoint;
+};
+
+gboolean adapter_check_mode(const Adapter *adapter, const Mode *mode, GError **error)
+{
+    TableState table = {.empty = TRUE};
+    WritePlan plan = plan_decide(mode, &(Load){.whole = TRUE}, &table, &adapter->supports);
+    return plan_check(&plan, &table, &adapter->supports, "", error);
+}
+
+static WritePlan plan_for(const Writer *writer, const Load *load)
+{
+    return plan_decide(writer->mode, load, &writer->table, &writer->adapter->supports);
+}
+
+Writer *writer_attach(Destination *destination, const Target *target, const Mode *mode, GError **error)
+{
+    g_autoptr(Writer) writer = g_new(Writer, 1);
+    *writer = (Writer){destination->adapter, .target = *target, .mode = mode};
+    writer->plan = plan_for(writer, NULL);
+    writer->driver =
+        writer->adapter->attach(destination, &writer->target, &writer->plan, &writer->found, error);
+    if (!writer->driver)
+        return NULL;
+    writer->table = (TableState){writer->found.empty, writer->found.record->keeps_history, writer->found.key};
+    writer->checkpoint = json_incref(writer->found.record->checkpoints[target->lane]);
+    return g_steal_pointer(&writer);
+}
+
+void writer_detach(Writer *writer)
+{
+    g_clear_pointer(&writer->driver, writer->adapter->detach);
+    json_decref(writer->checkpoint);
+    g_free(writer);
+}
+
+Stored writer_stored(const Writer *writer)
+{
+    return (Stored){writer->checkpoint, writer->found.record->fields, writer->found.empty,
+                    writer->found.can_resume};
+}
+
+gboolean writer_would_stage(const Writer *writer, const Load *load)
+{
+    WritePlan plan = plan_for(writer, load);
+    return plan_stages(&plan);
+}
+
+/* Until a rebuild is finished, the table still holds what it held. */
+static Advance advance_to(const Writer *writer, const json_t *checkpoint, gboolean finishes)
+{
+    const WritePlan *plan = &writer->plan;
+    return (Advance){writer->target.lane, (json_t *)checkpoint,
+                     .keeps_history = plan->rebuilds && !finishes ? writer->table.keeps_history
+                                                                  : plan_keeps_history(plan)};
+}
+
+gboolean writer_begin(Writer *writer, const Load *load, Schema *columns, const json_t *checkpoint,
+                      GError **error)
+{
+    g_autofree char *name = g_strconcat(writer->target.schema, ".", writer->target.table, NULL);
+    writer->plan = plan_for(writer, load);
+    Advance advance = advance_to(writer, checkpoint, FALSE);
+    return plan_check(&writer->plan, &writer->table, &writer->adapter->supports, name, error) &&
+           writer->adapter->begin(writer->driver, columns, &advance, error);
+}
+
+gboolean writer_write(Writer *writer, Batch *batch, const json_t *checkpoint, Tally *tally, GError **error)
+{
+    const WritePlan *plan = &writer->plan;
+    Advance advance = advance_to(writer, checkpoint, FALSE);
+    gboolean loads_first = plan->expect == EXPECT_MOSTLY_NEW && plan->publish != PUBLISH_COMPARE;
+    if (loads_first && plan->order == ORDER_SPAN && batch->rows > 0)
+        advance.first_load_from = batch_earliest(batch);
+    return writer->adapter->write(writer->driver, batch, &advance, tally, error);
+}
+
+gboolean writer_flush(Writer *writer, Tally *tally, GError **error)
+{
+    return !writer->adapter->flush || writer->adapter->flush(writer->driver, tally, error);
+}
+
+gboolean writer_finish(Writer *writer, const json_t *checkpoint, Tally *tally, GError **error)
+{
+    Advance advance = advance_to(writer, checkpoint, TRUE);
+    gboolean ok =
+        writer_flush(writer, tally, error) && writer->adapter->finish(writer->driver, &advance, tally, error);
+    writer->plan = plan_for(writer, NULL);
+    return ok;
+}
+
+json_t *writer_compare(Writer *writer, const json_t *checkpoint, guint most, Tally *tally, GError **error)
+{
+    Advance advance = advance_to(writer, checkpoint, FALSE);
+    return writer_flush(writer, tally, error)
+               ? writer->adapter->compare(writer->driver, &advance, most, error)
+               : NULL;
+}
+
+json_t *writer_doubts(Writer *writer, GError **error)
+{
+    return writer->plan.fetches_doubts ? writer->adapter->doubts(writer->driver, error) : json_array();
+}
