@@ -1,5 +1,6 @@
 import base64
 import uuid
+from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
 from urllib.error import HTTPError
@@ -27,6 +28,15 @@ class BigQueryWarehouse(Warehouse):
 
     def config(self, port):
         return {"project": self.fake.project, "service_account_key": self.fake.key(), "api_url": f"http://127.0.0.1:{port}"}
+
+    @contextmanager
+    def for_release(self, commit):
+        """0.1.0 put statements in a transaction that BigQuery does not list for one."""
+        self.fake.control(lenient=True)
+        try:
+            yield self.fake.environment()
+        finally:
+            self.fake.control(lenient=False)
 
     def sql(self, script, table="t"):
         """{} in the script is the table."""
