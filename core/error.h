@@ -10,6 +10,7 @@ typedef enum {
     ERROR_INVALID,   /* only a change of input or configuration mends it */
     ERROR_NOT_FOUND,
     ERROR_CONFLICT,   /* someone else holds or changed the thing */
+    ERROR_BLOCKED,    /* someone holds a lock that this needs, or needs one that this holds: try again soon */
     ERROR_DENIED,     /* a credential or signature was refused */
     ERROR_DATA,       /* one row or event is at fault; the others can go on */
     ERROR_CANCELLED,  /* the caller asked to stop */

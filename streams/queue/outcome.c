@@ -12,7 +12,8 @@ static gboolean is_tried_again(const Job *job, const GError *failure, gint64 fai
     /* Acknowledged events are never given up on, nor is the work that an applied plan promised. */
     if (applies_events(job) || g_str_equal(job->kind, "teardown") || g_str_equal(job->kind, "unfollow"))
         return TRUE;
-    if (!error_is(failure, ERROR_TRANSIENT) && !error_is(failure, ERROR_CONFLICT))
+    if (!error_is(failure, ERROR_TRANSIENT) && !error_is(failure, ERROR_CONFLICT) &&
+        !error_is(failure, ERROR_BLOCKED))
         return FALSE;
     gint64 most = job_verifies(job->kind) ? QUICK_RETRIES + 1 : MOST_FAILURES;
     return !job->run_id || failures < most;
