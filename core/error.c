@@ -1,10 +1,24 @@
 #include "core/error.h"
 
-/* G_DEFINE_QUARK would keep it in a variable that threads race to set. */
-GQuark weir_error_quark(void)
+typedef struct {
+    ReasonKind reason;
+} WeirErrorPrivate;
+
+static void weir_error_private_init(WeirErrorPrivate *extra)
 {
-    return g_quark_from_static_string("weir-error");
+    extra->reason = REASON_NONE;
 }
+
+static void weir_error_private_copy(const WeirErrorPrivate *from, WeirErrorPrivate *to)
+{
+    *to = *from;
+}
+
+static void weir_error_private_clear(G_GNUC_UNUSED WeirErrorPrivate *extra)
+{
+}
+
+G_DEFINE_EXTENDED_ERROR(WeirError, weir_error)
 
 G_GNUC_PRINTF(3, 0) static void set(GError **error, ErrorCode code, const char *format, va_list args)
 {
@@ -49,4 +63,38 @@ gboolean fail_with(GError **error, GError **cause)
 gboolean error_is(const GError *error, ErrorCode code)
 {
     return g_error_matches(error, WEIR_ERROR, code);
+}
+
+static ReasonKind named_reason(const GError *error)
+{
+    const WeirErrorPrivate *extra = error->domain == WEIR_ERROR ? weir_error_get_private(error) : NULL;
+    return extra ? extra->reason : REASON_NONE;
+}
+
+gboolean fail_because(GError **error, ReasonKind kind)
+{
+    gboolean is_ours = error && *error && (*error)->domain == WEIR_ERROR;
+    WeirErrorPrivate *extra = is_ours ? weir_error_get_private(*error) : NULL;
+    if (extra && !extra->reason)
+        extra->reason = kind;
+    return FALSE;
+}
+
+ReasonKind error_reason(const GError *error)
+{
+    static const struct {
+        ErrorCode code;
+        ReasonKind kind;
+    } KINDS[] = {
+        {ERROR_BLOCKED, REASON_LOCKED},  {ERROR_DENIED, REASON_DENIED}, {ERROR_NOT_FOUND, REASON_MISSING},
+        {ERROR_INVALID, REASON_INVALID}, {ERROR_DATA, REASON_BAD_DATA}, {ERROR_CONFLICT, REASON_CONFLICT},
+    };
+    if (!error)
+        return REASON_NONE;
+    if (named_reason(error))
+        return named_reason(error);
+    for (guint i = 0; i < G_N_ELEMENTS(KINDS); i++)
+        if (error_is(error, KINDS[i].code))
+            return KINDS[i].kind;
+    return REASON_UNAVAILABLE;
 }

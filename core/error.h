@@ -1,7 +1,7 @@
 /* Weir's one GError domain. A code says what the caller should do next, not where the error arose. */
 #pragma once
 
-#include <glib.h>
+#include "core/reason.h"
 
 #define WEIR_ERROR (weir_error_quark())
 
@@ -27,5 +27,10 @@ gpointer fail_null(GError **error, ErrorCode code, const char *format, ...) G_GN
 gboolean fail_context(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Moves *cause into *error and returns FALSE. */
 gboolean fail_with(GError **error, GError **cause);
+/* Names the kind of reason that an error which is already set gives its stream, and returns FALSE. The first
+ * to name one wins, being nearest to the cause. */
+gboolean fail_because(GError **error, ReasonKind kind);
 
 gboolean error_is(const GError *error, ErrorCode code);
+/* The kind that was named, or else the one that goes with its code. REASON_NONE for NULL. */
+ReasonKind error_reason(const GError *error);

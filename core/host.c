@@ -19,6 +19,17 @@ void host_report(const Host *host, const char *activity)
         host->report(host, activity);
 }
 
+void host_wait_begin(const Host *host, ReasonKind kind, const char *message)
+{
+    if (host && host->waits)
+        host->waits(host, kind, message);
+}
+
+void host_wait_end(const Host *host)
+{
+    host_wait_begin(host, REASON_NONE, NULL);
+}
+
 gboolean host_sleep(const Host *host, gint64 duration, GError **error)
 {
     gint64 end = g_get_monotonic_time() + duration;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/json.h"
+#include "core/reason.h"
 
 typedef struct Host Host;
 
@@ -20,8 +21,11 @@ struct Host {
     gint64 (*book_request)(const Host *host, gint64 spacing);
     /* The provider asked for silence: no flow's request is booked for `duration` microseconds. */
     void (*hold_requests)(const Host *host, gint64 duration);
-    /* A few words for the run's status, such as "throttled"; NULL clears them. */
+    /* A few words for the run's status, such as "throttled"; NULL clears them. They tell of a wait that is
+     * part of the work, so while they stand the stream is not taken to have stalled. */
     void (*report)(const Host *host, const char *activity);
+    /* See host_wait_begin(). REASON_NONE ends the wait. */
+    void (*waits)(const Host *host, ReasonKind kind, const char *message);
     /* Whether that stream still writes that entity to a table of that name. */
     gboolean (*still_writes)(const Host *host, const char *stream_id, const char *entity, const char *table);
     /* Whether the job of that stream with that fence is still in hand. TRUE when that cannot be told. */
@@ -39,6 +43,10 @@ struct Host {
 gboolean host_check(const Host *host, GError **error);
 /* Calls `report`, if there is one. */
 void host_report(const Host *host, const char *activity);
+/* Says that the work is held up, and by what. It becomes a reason of the stream's once it has lasted for its
+ * kind's patience. It is cheap, and may be said again with another message. The job's end ends it too. */
+void host_wait_begin(const Host *host, ReasonKind kind, const char *message);
+void host_wait_end(const Host *host);
 /* Sleeps for `duration` microseconds, or until the work should stop. */
 gboolean host_sleep(const Host *host, gint64 duration, GError **error);
 /* Waits for `events` (of poll.h) on a descriptor: ERROR_TRANSIENT after `patience` seconds without any. */

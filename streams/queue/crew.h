@@ -1,6 +1,7 @@
 /* What the workers and their coordinator share. */
 #pragma once
 
+#include "streams/health/watcher.h"
 #include "streams/queue/workers.h"
 #include "streams/run/links.h"
 
@@ -23,6 +24,7 @@ struct Workers {
     Store *store;
     WorkerOptions options;
     gint32 replica;
+    Watcher *watcher;
     GPtrArray *workers;
     GMutex lock; /* for the crews, the list of workers, their fences and `stopping` */
     GCond idle;

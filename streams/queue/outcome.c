@@ -51,5 +51,6 @@ gboolean job_put_down(Store *store, const Job *job, const GError *failure, GErro
     g_autofree char *message = error_is(failure, ERROR_CANCELLED) ? NULL : error_for_status(failure);
     JobOutcome outcome = outcome_of(job, failure);
     outcome.error = message;
+    outcome.reason = message ? error_reason(failure) : REASON_NONE;
     return job_settle(store, job, &outcome, error);
 }

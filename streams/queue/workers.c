@@ -73,8 +73,10 @@ static void do_job(Worker *worker, Job *job)
     set_fence(worker, job->fence);
     links->run_id = job->run_id;
     g_clear_pointer(&links->slug, g_free);
+    watcher_begin_job(worker->all->watcher, links, job);
     if (!handle(links, job, &failure) || job->unfinished)
         links_close(links);
+    watcher_end_job(worker->all->watcher, links);
     if (failure && !error_is(failure, ERROR_CANCELLED))
         g_warning("%s: %s%s%s failed: %s", links->slug ? links->slug : job->stream_id, job->kind,
                   job->run_id ? " of " : "", job->run_id ? job->subject : "", failure->message);
@@ -133,6 +135,7 @@ Workers *workers_start(Store *store, const WorkerOptions *options)
     all->store = store;
     all->options = *options;
     all->replica = (gint32)randombytes_uniform(G_MAXINT32) + 1;
+    all->watcher = watcher_start(store);
     all->workers = g_ptr_array_new();
     const char *const names[] = {"reads", "events", "chores", "logs"};
     const guint sizes[] = {options->readers, EVENT_WORKERS, CHORE_WORKERS, 1};
@@ -171,6 +174,7 @@ void workers_stop(Workers *all)
     FOR_EACH(Worker, worker, all->workers)
         g_thread_join(worker->thread);
     coordinator_stop(all);
+    watcher_stop(all->watcher);
     FOR_EACH(Worker, worker, all->workers) {
         links_free(worker->links);
         g_free(worker);

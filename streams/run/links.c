@@ -43,6 +43,12 @@ static void report(const Host *host, const char *activity)
         run_set_activity(links->store, links->run_id, activity);
 }
 
+static void waits(const Host *host, ReasonKind kind, const char *message)
+{
+    const Links *links = host->context;
+    pulse_set_wait(links->pulse, host == &links->source_host ? SIDE_SOURCE : SIDE_DESTINATION, kind, message);
+}
+
 static gboolean still_writes(const Host *host, const char *stream_id, const char *entity, const char *table)
 {
     return entity_still_written(((Links *)host->context)->store, stream_id, entity, table);
@@ -73,14 +79,18 @@ Links *links_new(Store *store)
 {
     Links *links = g_new0(Links, 1);
     links->store = store;
+    links->pulse = pulse_new();
     links->source_host = (Host){.cancelled = reading_is_cancelled,
                                 .book_request = book_request,
                                 .hold_requests = hold_requests,
                                 .report = report,
+                                .waits = waits,
                                 .renew = renew_for_links,
                                 .run_alone = run_alone_for_links,
                                 .context = links};
     links->destination_host = (Host){.cancelled = writing_is_cancelled,
+                                     .report = report,
+                                     .waits = waits,
                                      .still_writes = still_writes,
                                      .still_holds = still_holds,
                                      .context = links};
@@ -104,6 +114,7 @@ void links_free(Links *links)
 {
     links_close(links);
     json_decref(links->source_config);
+    pulse_free(links->pulse);
     g_free(links->slug);
     g_free(links->source_id);
     g_free(links->source_key);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "streams/run/options.h"
+#include "streams/run/pulse.h"
 #include "streams/store/drivers.h"
 #include "streams/store/store.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     gint64 run_id;
     RunOptions options; /* zero unless these are a worker's */
     char *slug;         /* for the log */
+    Pulse *pulse;
 
     Host source_host, destination_host;
     gboolean

@@ -46,12 +46,12 @@ static gboolean settle_run(Pg *pg, const Job *job, const JobOutcome *outcome, GE
     const RunCounts *counts = &job->counts;
     return pg_run(
                pg,
-               "UPDATE runs SET state = $2, error = $3, activity = NULL, rows_read = $5, rows_written = $6,"
+               "UPDATE runs SET state = $2, error = $3, reason = $9, activity = NULL, rows_read = $5, rows_written = $6,"
                " rows_deleted = $7, rows_rejected = $8, finished_at = CASE WHEN $4 THEN clock_timestamp() END"
                " WHERE id = $1",
                PG_ARGS(PG_INT(job->run_id), outcome->run_state, outcome->error, PG_BOOL(outcome->run_ends),
                        PG_INT(counts->rows_read), PG_INT(counts->written), PG_INT(counts->deleted),
-                       PG_INT(counts->rejected)),
+                       PG_INT(counts->rejected), reason_name(outcome->reason)),
                error) &&
            (!outcome->run_ends ||
             pg_run(pg, "SELECT record_run_end($1, $2, nullif($3::bigint, -1), $4)",
@@ -73,11 +73,13 @@ static PGresult *lock_job(Pg *pg, const Job *job, GError **error)
 static gboolean queue_again(Pg *pg, const Job *job, const JobOutcome *outcome, GError **error)
 {
     return pg_run(pg,
-                  "UPDATE jobs SET replica = NULL, failures = $2, error = $3,"
+                  "UPDATE jobs SET replica = NULL, failures = $2, error = $3, reason = $6,"
+                  " failing_since = CASE WHEN $3::text IS NULL THEN NULL WHEN $7 THEN now()"
+                  "  ELSE coalesce(failing_since, now()) END,"
                   " run_id = CASE WHEN NOT $5 THEN run_id END,"
                   " run_at = clock_timestamp() + $4::bigint * interval '1 us' WHERE id = $1",
                   PG_ARGS(PG_INT(job->id), PG_INT(outcome->failures), outcome->error, PG_INT(outcome->wait),
-                          PG_BOOL(outcome->run_ends)),
+                          PG_BOOL(outcome->run_ends), reason_name(outcome->reason), PG_BOOL(job->progressed)),
                   error);
 }
 

@@ -50,6 +50,7 @@ typedef struct {
     gint64 failures;
     gint64 wait;       /* microseconds until it is due again */
     const char *error; /* or NULL */
+    ReasonKind reason; /* of that error */
     const char *run_state;
     gboolean run_ends;
 } JobOutcome;

@@ -22,11 +22,14 @@ void store_free(Store *store)
     g_free(store);
 }
 
+char *text_for_status(const char *message)
+{
+    return redact_cut(message, LONGEST_ERROR);
+}
+
 char *error_for_status(const GError *error)
 {
-    if (!error)
-        return NULL;
-    return redact_cut(error->message, LONGEST_ERROR);
+    return error ? text_for_status(error->message) : NULL;
 }
 
 gboolean store_is_reachable(Store *store)

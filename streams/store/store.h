@@ -29,5 +29,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_free)
 
 /* An error's message as it may be stored and shown: with no secret, on one line, and not too long. */
 char *error_for_status(const GError *error);
+/* The same for any message. */
+char *text_for_status(const char *message);
 
 gboolean store_is_reachable(Store *store);

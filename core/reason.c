@@ -1,0 +1,89 @@
+#include "core/reason.h"
+
+/* Long enough for a server to restart, and short enough to tell of an outage within a minute. */
+enum { HICCUP = 20, LONG_WAIT = 45 };
+
+static const ReasonRow ROWS[REASON_COUNT] = {
+    [REASON_LOCKED] = {"locked", HEALTH_FAILING, HICCUP,
+                       "Another session holds a lock that the stream needs, or needs one that it holds",
+                       "end that session's transaction; Weir goes on by itself"},
+    [REASON_OPEN_TRANSACTION] = {"open-transaction", HEALTH_FAILING, HICCUP,
+                                 "The log waits for a transaction in the source to end",
+                                 "commit or end that transaction; Weir goes on by itself"},
+    [REASON_UNREACHABLE] = {"unreachable", HEALTH_FAILING, HICCUP,
+                            "A server cannot be reached, or the connection to it was lost",
+                            "check that the server is up and its address is right; Weir keeps trying"},
+    [REASON_UNAVAILABLE] = {"unavailable", HEALTH_FAILING, HICCUP,
+                            "A server cannot do the work at present, as when its disk is full",
+                            "look at the server and its log; Weir keeps trying"},
+    [REASON_THROTTLED] = {"throttled", HEALTH_FAILING, HICCUP,
+                          "The provider refuses requests because there have been too many",
+                          "poll less often, or raise the quota; Weir keeps trying"},
+    [REASON_DENIED] = {"denied", HEALTH_FAILING, 0, "A credential was refused, or a grant is missing",
+                       "grant what is missing, or mend the credential with `weir connection edit`"},
+    [REASON_MISSING] = {"missing", HEALTH_FAILING, 0, "A table or entity that the flow needs is not there",
+                        "make it again, or take it out of the flow"},
+    [REASON_INVALID] = {"invalid", HEALTH_FAILING, 0,
+                        "The flow, a connection or a table cannot work as it is set up",
+                        "change what the message names"},
+    [REASON_BAD_DATA] = {"bad-data", HEALTH_FAILING, 0, "A value stops a whole read or write",
+                         "mend the value, or the constraint or trigger that refuses it"},
+    [REASON_CONFLICT] = {"conflict", HEALTH_FAILING, HICCUP,
+                         "Something else holds or has changed a table or a log",
+                         "find the other user, and stop one of the two"},
+    [REASON_STALLED] = {"stalled", HEALTH_FAILING, LONG_WAIT,
+                        "Work is in hand, but the source or the destination has gone silent",
+                        "look at what that server is doing, and at the network to it"},
+    [REASON_NO_WORKER] = {"no-worker", HEALTH_FAILING, LONG_WAIT,
+                          "The stream's work is due, and no worker takes it",
+                          "see what holds the workers with `weir sync ls`, or raise `--workers`"},
+    [REASON_NOT_FOLLOWED] = {"not-followed", HEALTH_FAILING, 0,
+                             "A table's changes are not taken from the log",
+                             "mend what the message names; the table is then read again"},
+    [REASON_LOG_GAP] = {"log-gap", HEALTH_FAILING, 0, "The log lacks some of a table's changes",
+                        "wait for the read that mends it"},
+    [REASON_NO_SECRET] = {"no-secret", HEALTH_FAILING, 0,
+                          "Webhooks are refused, since there is no secret to check them with",
+                          "run `weir webhook provision` or `weir webhook set-secret`"},
+    [REASON_NO_SUBSCRIPTION] = {"no-subscription", HEALTH_FAILING, 0,
+                                "The provider refused the subscription, so it sends no webhooks",
+                                "mend the cause, then run `weir webhook provision`"},
+    [REASON_STALE] = {"stale", HEALTH_FAILING, 0,
+                      "An entity has been behind its source for longer than `freshness`",
+                      "mend the stream's other reasons, poll more often, or raise `freshness`"},
+
+    [REASON_REJECTS] = {"rejects", HEALTH_ATTENTION, 0,
+                        "Some rows could not be read or stored, and were left out",
+                        "mend the rows, then run `weir sync backfill`"},
+    [REASON_SET_ASIDE] =
+        {"set-aside", HEALTH_ATTENTION, 0, "Some webhook events could not be applied, and wait",
+         "see them with `weir webhook events`, mend the cause, then run `weir webhook retry`"},
+    [REASON_SCHEMA_CHANGED] = {"schema-changed", HEALTH_ATTENTION, 0, "The source's columns have changed",
+                               "check what reads the table"},
+    [REASON_HELD] = {"held", HEALTH_ATTENTION, 0, "A change to the flow, or its teardown, waits for approval",
+                     "see it with `weir status`, then run `weir approve` or revert the commit"},
+    [REASON_QUEUED] = {"queued", HEALTH_ATTENTION, LONG_WAIT,
+                       "The stream's reads wait their turn behind those of others",
+                       "raise `--workers`, or spread the schedules"},
+    [REASON_SLOW] = {"slow", HEALTH_ATTENTION, LONG_WAIT,
+                     "An entity's first load has gone silent, perhaps to sort or to build a key",
+                     "if it lasts, look at what that server is doing"},
+};
+
+const ReasonRow *reason_row(ReasonKind kind)
+{
+    return &ROWS[kind];
+}
+
+const char *reason_name(ReasonKind kind)
+{
+    return ROWS[kind].name;
+}
+
+ReasonKind reason_named(const char *name)
+{
+    for (ReasonKind kind = REASON_NONE + 1; name && kind < REASON_COUNT; kind++)
+        if (g_str_equal(ROWS[kind].name, name))
+            return kind;
+    return REASON_NONE;
+}
