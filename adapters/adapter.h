@@ -22,8 +22,11 @@ struct Adapter {
     gsize longest_name;
     Support supports;
 
-    /* As for a connector's source. It may have writers of several tables, which are called one at a time. */
-    Destination *(*open)(const json_t *config, const char *database, const Host *host, GError **error);
+    /* open() fills in the driver's own struct, which has `size` bytes and comes zeroed. close() frees its
+     * members, also after open() has failed. */
+    gsize size;
+    gboolean (*open)(Destination *destination, const json_t *config, const char *database, const Host *host,
+                     GError **error);
     void (*close)(Destination *destination);
     /* Optional, for one that takes ENCODING_PG_BINARY: the major version of PostgreSQL that it is. */
     int (*pg_binary_major)(const Destination *destination);
@@ -59,8 +62,18 @@ struct Adapter {
 static inline void destination_close(Destination *destination)
 {
     destination->adapter->close(destination);
+    g_free(destination);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Destination, destination_close)
+
+/* As for a connector's source. It may have writers of several tables, which are called one at a time. */
+static inline Destination *destination_open(const Adapter *adapter, const json_t *config,
+                                            const char *database, const Host *host, GError **error)
+{
+    g_autoptr(Destination) destination = g_malloc0(adapter->size);
+    destination->adapter = adapter;
+    return adapter->open(destination, config, database, host, error) ? g_steal_pointer(&destination) : NULL;
+}
 
 const Adapter *adapter_find(const char *name);
 /* NULL-terminated. */

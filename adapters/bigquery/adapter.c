@@ -4,8 +4,6 @@
 #include "adapters/bigquery/writer.h"
 #include "core/strv.h"
 
-extern const Adapter bigquery_adapter;
-
 static void close_destination(Destination *destination)
 {
     BigQuery *bq = (BigQuery *)destination;
@@ -16,18 +14,17 @@ static void close_destination(Destination *destination)
     g_free(bq->project);
     g_free(bq->dataset);
     g_free(bq->location);
-    g_free(bq);
 }
 
-static Destination *open_destination(const json_t *config, G_GNUC_UNUSED const char *database,
-                                     const Host *host, GError **error)
+static gboolean open_destination(Destination *destination, const json_t *config,
+                                 G_GNUC_UNUSED const char *database, const Host *host, GError **error)
 {
-    BigQuery *bq = g_new0(BigQuery, 1);
-    *bq = (BigQuery){{&bigquery_adapter}, host, http_client_new(host), .credentials = NULL};
-    g_autoptr(Destination) destination = &bq->base;
+    BigQuery *bq = (BigQuery *)destination;
+    bq->host = host;
+    bq->http = http_client_new(host);
     g_autoptr(json_t) datasets =
         bq_configure(bq, config, error) ? bq_call(bq, "GET", "datasets?maxResults=1", NULL, error) : NULL;
-    return datasets ? g_steal_pointer(&destination) : NULL;
+    return datasets != NULL;
 }
 
 static const Member MEMBERS[] = {
@@ -294,6 +291,7 @@ const Adapter bigquery_adapter = {
     .default_schema = "weir",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN},
+    .size = sizeof(BigQuery),
     .open = open_destination,
     .close = close_destination,
     .attach = attach,

@@ -4,25 +4,6 @@
 
 #define SPANS_ROLE "sightings" /* in the stored name */
 
-extern const Adapter clickhouse_adapter;
-
-static Destination *open_destination(const json_t *config, const char *database, const Host *host,
-                                     GError **error)
-{
-    if (database)
-        return fail_null(error, ERROR_INVALID,
-                         "name a ClickHouse database in `destination.table.schema`, not in `database_name`");
-    Ch *ch = ch_connect(json_text(config, "url"), host, error);
-    if (ch)
-        ch->base.adapter = &clickhouse_adapter;
-    return (Destination *)ch;
-}
-
-static void close_destination(Destination *destination)
-{
-    ch_close((Ch *)destination);
-}
-
 static const Member MEMBERS[] = {
     {"exchange", MEMBER_JSON, offsetof(ChRecord, exchange)},
     {"pending", MEMBER_JSON, offsetof(ChRecord, pending)},
@@ -157,8 +138,9 @@ const Adapter clickhouse_adapter = {
     .default_schema = "default",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN},
-    .open = open_destination,
-    .close = close_destination,
+    .size = sizeof(Ch),
+    .open = ch_open,
+    .close = ch_close,
     .attach = attach,
     .detach = detach,
     .begin = begin,

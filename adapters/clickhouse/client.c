@@ -216,20 +216,24 @@ static gboolean check_setup(Ch *ch, GError **error)
                " replica may answer a request; use a single ClickHouse server, or another destination");
 }
 
-Ch *ch_connect(const char *url, const Host *host, GError **error)
+gboolean ch_open(Destination *destination, const json_t *config, const char *database, const Host *host,
+                 GError **error)
 {
-    g_autoptr(Ch) ch = g_new0(Ch, 1);
+    Ch *ch = (Ch *)destination;
     ch->host = host;
     ch->http = http_client_new(host);
-    gboolean usable = read_url(ch, url, error) && check_version(ch, error) && check_setup(ch, error);
-    return usable ? g_steal_pointer(&ch) : NULL;
+    if (database)
+        return fail_as(error, ERROR_INVALID,
+                       "name a ClickHouse database in `destination.table.schema`, not in `database_name`");
+    return read_url(ch, json_text(config, "url"), error) && check_version(ch, error) &&
+           check_setup(ch, error);
 }
 
-void ch_close(Ch *ch)
+void ch_close(Destination *destination)
 {
+    Ch *ch = (Ch *)destination;
     http_client_free(ch->http);
     g_free(ch->origin);
     g_free(ch->authorization);
     g_free(ch->server_name);
-    g_free(ch);
 }

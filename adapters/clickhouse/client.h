@@ -17,9 +17,9 @@ typedef struct {
 
 enum { CH_GUARD_FAILED = 395 /* throwIf() */ };
 
-Ch *ch_connect(const char *url, const Host *host, GError **error);
-void ch_close(Ch *ch);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ch, ch_close)
+gboolean ch_open(Destination *destination, const json_t *config, const char *database, const Host *host,
+                 GError **error);
+void ch_close(Destination *destination);
 
 /* Returns the result's rows as objects. The server runs one statement of a `turn` at a time, and this waits
  * for it. `data` is an INSERT's rows. Both may be NULL. */

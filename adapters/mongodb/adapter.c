@@ -3,22 +3,6 @@
 #include "core/schema/checkpoint.h"
 #include "core/strv.h"
 
-extern const Adapter mongodb_adapter;
-
-static Destination *open_destination(const json_t *config, const char *database, const Host *host,
-                                     GError **error)
-{
-    Mongo *mongo = mongo_connect(json_text(config, "url"), database, host, error);
-    if (mongo)
-        mongo->base.adapter = &mongodb_adapter;
-    return (Destination *)mongo;
-}
-
-static void close_destination(Destination *destination)
-{
-    mongo_close((Mongo *)destination);
-}
-
 static const Member MEMBERS[] = {
     {"next_identity", MEMBER_TEXT, offsetof(MongoRecord, next_identity)},
     {"stage", MEMBER_TEXT, offsetof(MongoRecord, stage)},
@@ -283,8 +267,9 @@ const Adapter mongodb_adapter = {
     .default_schema = "public",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN},
-    .open = open_destination,
-    .close = close_destination,
+    .size = sizeof(Mongo),
+    .open = mongo_open,
+    .close = mongo_close,
     .attach = attach,
     .detach = detach,
     .begin = begin,

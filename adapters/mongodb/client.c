@@ -69,35 +69,32 @@ static gboolean check_server(const Mongo *mongo, GError **error)
                      fail_as(error, ERROR_INVALID, "Weir needs MongoDB 5.0 or later; upgrade the server"));
 }
 
-Mongo *mongo_connect(const char *url, const char *database, const Host *host, GError **error)
+gboolean mongo_open(Destination *destination, const json_t *config, const char *database, const Host *host,
+                    GError **error)
 {
-    g_autoptr(mongoc_uri_t) uri = parse_url(url, error);
+    Mongo *mongo = (Mongo *)destination;
+    g_autoptr(mongoc_uri_t) uri = parse_url(json_text(config, "url"), error);
     if (!uri)
-        return NULL;
+        return FALSE;
     database = database ? database : mongoc_uri_get_database(uri);
     database = database ? database : "weir";
     if (!check_database(database, error))
-        return NULL;
+        return FALSE;
     bson_error_t cause;
-    mongoc_client_t *client = mongoc_client_new_from_uri_with_error(uri, &cause);
-    if (!client) {
-        mongo_fail(&cause, error);
-        return NULL;
-    }
-    mongoc_client_set_error_api(client, MONGOC_ERROR_API_VERSION_2);
-    Mongo *mongo = g_new(Mongo, 1);
-    *mongo = (Mongo){.client = client, mongoc_client_get_database(client, database), host};
-    if (check_server(mongo, error))
-        return mongo;
-    mongo_close(mongo);
-    return NULL;
+    mongo->client = mongoc_client_new_from_uri_with_error(uri, &cause);
+    if (!mongo->client)
+        return mongo_fail(&cause, error);
+    mongoc_client_set_error_api(mongo->client, MONGOC_ERROR_API_VERSION_2);
+    mongo->database = mongoc_client_get_database(mongo->client, database);
+    mongo->host = host;
+    return check_server(mongo, error);
 }
 
-void mongo_close(Mongo *mongo)
+void mongo_close(Destination *destination)
 {
+    Mongo *mongo = (Mongo *)destination;
     mongoc_database_destroy(mongo->database);
     mongoc_client_destroy(mongo->client);
-    g_free(mongo);
 }
 
 static void append_quoted(GString *json, const char *prefix, const char *text)

@@ -27,8 +27,9 @@ typedef struct {
 /* Before any other use of libmongoc. It may be called again, from any thread. */
 void mongo_start_library(void);
 /* `database` may be NULL, for the URL's. */
-Mongo *mongo_connect(const char *url, const char *database, const Host *host, GError **error);
-void mongo_close(Mongo *mongo);
+gboolean mongo_open(Destination *destination, const json_t *config, const char *database, const Host *host,
+                    GError **error);
+void mongo_close(Destination *destination);
 gboolean mongo_fail(const bson_error_t *cause, GError **error);
 
 /* Formats are JSON with ' for ". %S is a string, %F a reference to the field of that name, %d a gint64,

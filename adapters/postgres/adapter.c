@@ -1,8 +1,6 @@
 /* The PostgreSQL driver's entry points. */
 #include "adapters/postgres/writer.h"
 
-extern const Adapter postgres_adapter;
-
 enum { OLDEST_MAJOR = 15, COUNTED_BYTES = 8 << 20 /* a larger table's rows are estimated */ };
 
 static void close_destination(Destination *base)
@@ -12,23 +10,21 @@ static void close_destination(Destination *base)
     g_ptr_array_unref(destination->writers);
     g_free((char *)destination->options.url);
     g_free((char *)destination->options.database);
-    g_free(destination);
 }
 
-static Destination *open_destination(const json_t *config, const char *database, const Host *host,
-                                     GError **error)
+static gboolean open_destination(Destination *base, const json_t *config, const char *database,
+                                 const Host *host, GError **error)
 {
-    PgDestination *destination = g_new(PgDestination, 1);
-    g_autoptr(Destination) base = &destination->base;
-    PgOptions options = {g_strdup(json_text(config, "url")),
-                         g_strdup(database),
-                         PG_PATIENCE_DATA,
-                         OLDEST_MAJOR,
-                         host,
-                         .moves_rows = TRUE};
-    *destination =
-        (PgDestination){{&postgres_adapter}, pg_connect(&options, error), options, g_ptr_array_new()};
-    return destination->pg ? g_steal_pointer(&base) : NULL;
+    PgDestination *destination = (PgDestination *)base;
+    destination->writers = g_ptr_array_new();
+    destination->options = (PgOptions){g_strdup(json_text(config, "url")),
+                                       g_strdup(database),
+                                       PG_PATIENCE_DATA,
+                                       OLDEST_MAJOR,
+                                       host,
+                                       .moves_rows = TRUE};
+    destination->pg = pg_connect(&destination->options, error);
+    return destination->pg != NULL;
 }
 
 static int binary_major(const Destination *destination)
@@ -265,6 +261,7 @@ const Adapter postgres_adapter = {
     .default_schema = "public",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN, .merges_repeats_cheaply = TRUE},
+    .size = sizeof(PgDestination),
     .open = open_destination,
     .close = close_destination,
     .pg_binary_major = binary_major,

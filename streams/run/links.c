@@ -181,7 +181,7 @@ Destination *links_destination(Links *links, const char *connection_id, const ch
     g_autoptr(json_t) config = adapter ? connection_config(links->store, connection_id, FALSE, &failure)
                                        : fail_null(&failure, ERROR_INVALID, "it is not a destination");
     if (config && adapter)
-        links->destination = adapter->open(config, database, &links->destination_host, &failure);
+        links->destination = destination_open(adapter, config, database, &links->destination_host, &failure);
     note_opening(links, connection_id, &row, failure, error);
     return links->destination;
 }

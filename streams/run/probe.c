@@ -46,7 +46,7 @@ gboolean connection_try(Store *store, const char *id, const char *connector, con
         return FALSE;
     settings_redact(drivers.settings, config);
     if (!drivers.connector) {
-        g_autoptr(Destination) destination = drivers.adapter->open(config, NULL, &host, error);
+        g_autoptr(Destination) destination = destination_open(drivers.adapter, config, NULL, &host, error);
         return destination != NULL;
     }
     g_autoptr(json_t) current = renewals_apply(store, id, config, FALSE, error);

@@ -130,8 +130,8 @@ static gboolean run(const json_t *order, Model *model, GError **error)
                        .can_fetch = json_flag(order, "fetches")};
     const Adapter *adapter = adapter_find(json_text(order, "adapter"));
     model->plan = plan_decide(&mode, NULL, &(TableState){0}, &adapter->supports);
-    g_autoptr(Destination) destination =
-        adapter->open(json_object_get(order, "config"), json_text(order, "database"), NULL, error);
+    g_autoptr(Destination) destination = destination_open(adapter, json_object_get(order, "config"),
+                                                          json_text(order, "database"), NULL, error);
     const char *schema = json_text(order, "schema");
     Target target = {schema ? schema : adapter->default_schema,
                      json_text(order, "table"),
