@@ -5,7 +5,6 @@
 #include "adapters/bigquery/writer.h"
 #include "core/schema/exact.h"
 #include "core/slicer.h"
-#include "core/strv.h"
 
 enum { MOST_LINE_BYTES = 99 * 1000 * 1000, EXACT_FLOAT_DIGITS = 15 };
 
@@ -243,7 +242,7 @@ char *bq_line(const LineWriter *lines, guint row, gboolean key_only, GString *ou
     g_string_append_c(out, '{');
     FOR_EACH(const SqlColumn, column, lines->writer->sql.columns) {
         Cell cell = batch_row(batch, row)[column_index];
-        if (cell.length < 0 || (key_only && !strv_has(lines->writer->plan->key, column->field)))
+        if (cell.length < 0 || (key_only && !column->in_key))
             continue;
         g_string_append(put_number(out, "\"c", column->number), "\":\"");
         Value value = {batch_value(batch, cell), cell.length,

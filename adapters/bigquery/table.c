@@ -77,17 +77,15 @@ static gboolean add_columns(BqWriter *writer, GError **error)
 static gboolean describe_table(BqWriter *writer, GError **error)
 {
     SqlTable *table = &writer->sql;
-    g_autoptr(GPtrArray) columns = sql_columns_new();
-    FOR_EACH(const Column, column, writer->schema->columns) {
-        const char *name = record_column(&writer->record.base, column->name);
-        const char *type = json_text(writer->live, name);
-        if (!type)
+    sql_table_set_fields(table, writer->schema);
+    FOR_EACH(SqlColumn, column, table->columns) {
+        const char *name = record_column(&writer->record.base, column->field);
+        column->name = bq_quote(name);
+        column->type = g_strdup(json_text(writer->live, name));
+        column->number = schema_index(writer->record.base.fields, column->field);
+        if (!column->type)
             return fail_as(error, ERROR_TRANSIENT, "column %s was dropped while it was being written", name);
-        sql_columns_add(columns,
-                        (SqlColumn){column->name, bq_quote(name), g_strdup(type),
-                                    .number = schema_index(writer->record.base.fields, column->name)});
     }
-    sql_table_set_columns(table, g_steal_pointer(&columns));
     table->stored = bq_stored(writer);
     table->has_deleted_at = json_object_get(writer->live, COLUMN_DELETED_AT) != NULL;
     const char *name;

@@ -18,11 +18,11 @@ static const Member MEMBERS[] = {
 static ChWriter *writer_new(Destination *destination, const Target *target, const WritePlan *plan)
 {
     ChWriter *writer = g_new(ChWriter, 1);
-    *writer = (ChWriter){(Ch *)destination,
+    *writer = (ChWriter){sql_table_new(NULL, plan),
+                         (Ch *)destination,
                          target,
                          plan,
                          .names = texts_new(),
-                         .texts = texts_new(),
                          .record.base.own = MEMBERS,
                          .tables = json_object(),
                          .live = json_array(),
@@ -49,13 +49,13 @@ static void detach(gpointer driver)
     if (writer->has_incoming && !writer->has_pending)
         ch_run(writer, NULL, "DROP TABLE IF EXISTS %s", writer->incoming);
     g_ptr_array_unref(writer->names);
-    g_ptr_array_unref(writer->texts);
+    sql_table_clear(&writer->sql);
     record_clear(&writer->record.base);
     json_decref(writer->tables);
     json_decref(writer->live);
     json_decref(writer->blocks);
     schema_replace(&writer->schema, NULL);
-    g_clear_pointer(&writer->columns, g_ptr_array_unref);
+    g_free(writer->types);
     g_free(writer->waiting_columns);
     g_string_free(writer->buffer, TRUE);
     advance_clear(&writer->gathered);

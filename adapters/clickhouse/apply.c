@@ -90,8 +90,8 @@ gboolean ch_copy_filled(ChWriter *writer, const ChWaiting *waiting, GError **err
 {
     g_autoptr(GString) older = g_string_new("0"), taken = g_string_new(NULL), filled = g_string_new(NULL);
     g_autoptr(GString) blank = g_string_new(ch_is_live(writer));
-    FOR_EACH(const ChColumn, column, writer->columns) {
-        if (strv_has(writer->plan->added, schema_column(writer->schema, column_index)->name)) {
+    FOR_EACH(const SqlColumn, column, writer->sql.columns) {
+        if (strv_has(writer->plan->added, column->field)) {
             ch_append(blank, " AND %s IS NULL", column->name);
             ch_append(taken, ", %s AS _s%d", column->name, (gint64)column_index);
             ch_append(list_next(filled), "_s%d AS %s", (gint64)column_index, column->name);

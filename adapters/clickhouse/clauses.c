@@ -1,60 +1,41 @@
 /* The pieces of SQL that several statements share. */
 #include "adapters/clickhouse/writer.h"
 
-const ChColumn *ch_column(const ChWriter *writer, const char *field)
-{
-    int index = schema_index(writer->schema, field);
-    return index < 0 ? NULL : writer->columns->pdata[index];
-}
-
 gboolean ch_has_column(const ChWriter *writer, const char *name)
 {
-    g_autofree char *quoted = ch_format("%I", name);
-    FOR_EACH(const ChColumn, column, writer->columns)
-        if (g_str_equal(column->name, quoted))
-            return TRUE;
-    return FALSE;
-}
-
-static const char *list_columns(const ChWriter *writer, const char *format)
-{
-    GString *list = g_string_new(NULL);
-    FOR_EACH(const ChColumn, column, writer->columns)
-        ch_append(list_next(list), format, column->name, column->type_name);
-    return texts_keep_string(writer->texts, list);
+    return sql_has_column(&writer->sql, TEXT(writer, "%I", name));
 }
 
 const char *ch_column_list(const ChWriter *writer)
 {
-    return list_columns(writer, "%s");
+    return sql_each(&writer->sql, writer->sql.columns, "#", ", ");
 }
 
 const char *ch_typed_columns(const ChWriter *writer)
 {
-    return list_columns(writer, "%s %s");
+    GString *list = g_string_new(NULL);
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
+        ch_append(list_next(list), "%s %s", column->name, column->type);
+    return texts_keep_string(writer->sql.texts, list);
 }
 
 const char *ch_key(const ChWriter *writer)
 {
-    GStrv key = writer->plan->key ? writer->plan->key : writer->plan->repeats_by;
-    GString *list = g_string_new(NULL);
-    FOR_EACH_STRING(field, key)
-        g_string_append(list_next(list), ch_column(writer, field)->name);
-    return texts_keep_string(writer->texts, list);
+    return sql_each(&writer->sql, writer->sql.key, "#", ", ");
 }
 
 const char *ch_numbered(const ChWriter *writer, const char *format)
 {
     GString *list = g_string_new(NULL);
-    for (gint64 number = 0; number < writer->columns->len; number++)
+    for (gint64 number = 0; number < writer->sql.columns->len; number++)
         ch_append(list_next(list), format, number);
-    return texts_keep_string(writer->texts, list);
+    return texts_keep_string(writer->sql.texts, list);
 }
 
 static const char *value_of(const ChWriter *writer, const char *field, const char *format)
 {
     return format ? TEXT(writer, format, (gint64)schema_index(writer->schema, field))
-                  : ch_column(writer, field)->name;
+                  : sql_column(&writer->sql, field)->name;
 }
 
 /* Unlike =, it tells NULL from a value and finds NaN equal to itself. */
@@ -86,11 +67,12 @@ const char *ch_disturbed_keys(const ChWriter *writer)
 
 const char *ch_cursor(const ChWriter *writer, const char *format)
 {
-    const ChColumn *cursor = ch_column(writer, writer->plan->cursor);
-    if (!cursor)
+    int cursor = schema_index(writer->schema, writer->plan->cursor);
+    if (cursor < 0)
         return NULL;
-    Type type = schema_find(writer->schema, writer->plan->cursor)->type;
-    gboolean is_digits = cursor->type.kind == TYPE_TEXT && type >= TYPE_INT16 && type <= TYPE_DECIMAL;
+    Type type = schema_column(writer->schema, cursor)->type;
+    gboolean is_digits =
+        writer->types[cursor].kind == TYPE_TEXT && type >= TYPE_INT16 && type <= TYPE_DECIMAL;
     return TEXT(writer, is_digits ? "toDecimal256OrNull(%s, 30)" : "%s",
                 value_of(writer, writer->plan->cursor, format));
 }

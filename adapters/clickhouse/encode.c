@@ -18,19 +18,19 @@ static int encode_values(const Encoder *encoder, guint row, gboolean key_only)
     const Cell *cells = batch_row(encoder->batch, row);
     if (!key_only && batch_fault(encoder->batch, row))
         return 0;
-    FOR_EACH(const ChColumn, column, writer->columns) {
+    FOR_EACH(const SqlColumn, column, writer->sql.columns) {
         Cell cell = cells[column_index];
         gboolean null = cell.length < 0 || (key_only && !column->in_key);
         /* ClickHouse leaves the last zeros out when it turns a decimal column into text. With them, rows that
          * were stored before would look changed. */
-        if (!null && column->type.kind == TYPE_TEXT &&
+        if (!null && writer->types[column_index].kind == TYPE_TEXT &&
             schema_column(writer->schema, column_index)->type == TYPE_DECIMAL)
             cell.length = (gint32)exact_decimal_length(batch_value(encoder->batch, cell), cell.length);
-        if (column->type.nullable)
+        if (writer->types[column_index].nullable)
             g_string_append_c(writer->buffer, (char)null);
         if (null ? column->in_key
-                 : !ch_encode(writer->buffer, column->type, batch_value(encoder->batch, cell), cell.length,
-                              writer->ch->holds_all_years))
+                 : !ch_encode(writer->buffer, writer->types[column_index], batch_value(encoder->batch, cell),
+                              cell.length, writer->ch->holds_all_years))
             return (int)column_index;
     }
     return -1;
@@ -51,10 +51,10 @@ static void encode_waiting(const Encoder *encoder, guint row, guint round, gbool
     ch_encode_int(out, version->latest, 8);
     ch_encode_int(out, version->doubted != 0, 1);
     guint absent = 0;
-    for (guint column = 0; column < writer->columns->len; column++)
+    for (guint column = 0; column < writer->sql.columns->len; column++)
         absent += cells[column].length == CELL_ABSENT;
     ch_encode_length(out, absent);
-    for (guint column = 0; absent && column < writer->columns->len; column++)
+    for (guint column = 0; absent && column < writer->sql.columns->len; column++)
         if (cells[column].length == CELL_ABSENT)
             ch_encode_int(out, column, 4);
 }
@@ -62,11 +62,10 @@ static void encode_waiting(const Encoder *encoder, guint row, guint round, gbool
 static void reject(Encoder *encoder, guint row, int column)
 {
     const ChWriter *writer = encoder->writer;
-    const ChColumn *described = writer->columns->pdata[column];
+    const SqlColumn *described = writer->sql.columns->pdata[column];
     g_autofree char *reason = reject_reason(encoder->batch, row, writer->plan->key);
     if (!reason)
-        reason = ch_format("its value of %s does not fit ClickHouse's %s",
-                           schema_column(writer->schema, column)->name, described->type_name);
+        reason = ch_format("its value of %s does not fit ClickHouse's %s", described->field, described->type);
     reject_count(encoder->tally, encoder->batch, row, reason);
     g_autoptr(json_t) record = reject_record(encoder->batch, row);
     g_autofree char *text = json_to_text(record), *digest = reject_digest(text);

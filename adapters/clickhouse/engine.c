@@ -35,7 +35,7 @@ gboolean ch_engine_fits(const ChWriter *writer)
 /* The quoted column of a layout's field, or NULL. */
 static const char *layout_column(const ChWriter *writer, const char *field)
 {
-    const ChColumn *column = ch_column(writer, field);
+    const SqlColumn *column = sql_column(&writer->sql, field);
     return column ? column->name : g_strcmp0(field, COLUMN_SYNCED_AT) == 0 ? COLUMN_SYNCED_AT : NULL;
 }
 
@@ -45,8 +45,9 @@ static const char *partition_column(const ChWriter *writer)
     const char *field = writer->target->granularity && writer->target->layout_columns
                             ? writer->target->layout_columns[0]
                             : NULL;
-    const ChColumn *column = ch_column(writer, field);
-    gboolean is_time = column ? type_is_time(column->type.kind) : g_strcmp0(field, COLUMN_SYNCED_AT) == 0;
+    const SqlColumn *column = sql_column(&writer->sql, field);
+    gboolean is_time =
+        column ? type_is_time(writer->types[column->number].kind) : g_strcmp0(field, COLUMN_SYNCED_AT) == 0;
     return is_time && (writer->plan->apply != APPLY_MERGE || (column && column->in_key))
                ? layout_column(writer, field)
                : NULL;
@@ -112,7 +113,7 @@ static const char *ttl_and_settings(const ChWriter *writer)
             ch_append(sql, "%s %s = 1", joint, name);
             joint = ",";
         }
-    return texts_keep_string(writer->texts, sql);
+    return texts_keep_string(writer->sql.texts, sql);
 }
 
 static const char *sorting_key(const ChWriter *writer)
@@ -125,11 +126,11 @@ static const char *sorting_key(const ChWriter *writer)
             g_string_append(list_next(list), layout_column(writer, field));
     FOR_EACH_STRING(field, writer->plan->key)
         if (g_hash_table_add(listed, (gpointer)field))
-            g_string_append(list_next(list), ch_column(writer, field)->name);
+            g_string_append(list_next(list), sql_column(&writer->sql, field)->name);
     /* Late arrivals can share a version. */
     if (plan_numbers_versions(writer->plan))
         g_string_append(list, ", " COLUMN_VERSION ", " COLUMN_SYNCED_AT);
-    return texts_keep_string(writer->texts, list);
+    return texts_keep_string(writer->sql.texts, list);
 }
 
 const char *ch_engine(const ChWriter *writer)
@@ -145,9 +146,9 @@ gboolean ch_index_layout(const ChWriter *writer, GError **error)
     g_autoptr(GString) actions = g_string_new(NULL);
     FOR_EACH_STRING(field, writer->target->layout_columns) {
         g_autofree char *hash = digest_hex(field, 8);
-        if (ch_column(writer, field))
+        if (sql_column(&writer->sql, field))
             ch_append(list_next(actions), "ADD INDEX IF NOT EXISTS " RESERVED_PREFIX "%s %s TYPE minmax",
-                      hash, ch_column(writer, field)->name);
+                      hash, sql_column(&writer->sql, field)->name);
     }
     return actions->len == 0 || ch_run(writer, error, "ALTER TABLE %s %s", writer->table, actions->str);
 }

@@ -26,10 +26,10 @@ static const char *guard(const ChWriter *writer, gboolean with_identity)
     FOR_EACH_STRING(key, keys) {
         const json_t *value = json_object_get(writer->record.base.stored, key);
         ch_append(sql, " OR anyIf(value, key = %L) != %L", key,
-                  value ? texts_keep(writer->texts, json_to_text(value)) : "");
+                  value ? texts_keep(writer->sql.texts, json_to_text(value)) : "");
     }
     ch_append(sql, ") FROM %s FINAL WHERE table_name = %L) = 0", writer->ledger, writer->target->table);
-    return texts_keep_string(writer->texts, sql);
+    return texts_keep_string(writer->sql.texts, sql);
 }
 
 static gboolean store(ChWriter *writer, gboolean with_identity, GError **error)
@@ -41,7 +41,7 @@ static gboolean store(ChWriter *writer, gboolean with_identity, GError **error)
     g_autoptr(json_t) changes = record_commit(&writer->record.base);
     g_autoptr(GString) pairs = g_string_new(NULL);
     json_object_foreach(changes, key, value)
-        ch_append(list_next(pairs), "(%L, %L)", key, texts_keep(writer->texts, json_to_text(value)));
+        ch_append(list_next(pairs), "(%L, %L)", key, texts_keep(writer->sql.texts, json_to_text(value)));
     return pairs->len == 0 ||
            ch_run(writer, error,
                   "INSERT INTO %s SELECT %L, pair.1, pair.2, (SELECT max(revision) + 1 FROM %s)"

@@ -34,8 +34,8 @@ const char *ch_waiting_rows(const ChWriter *writer, const ChWaiting *waiting, gb
 {
     const char *key = ch_key(writer);
     GString *sql = g_string_new("SELECT ");
-    FOR_EACH(const ChColumn, column, writer->columns)
-        ch_append(sql, "CAST(%s, %L) AS _s%d, ", column->name, column->type_name, (gint64)column_index);
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
+        ch_append(sql, "CAST(%s, %L) AS _s%d, ", column->name, column->type, (gint64)column_index);
     ch_append(sql,
               "_weir_rejected AS _s_rejected, _weir_deleted AS _s_deleted, _weir_absent AS _s_absent,"
               " " COLUMN_EARLIEST " AS _s_earliest, " COLUMN_LATEST " AS _s_latest, " COLUMN_DOUBTED
@@ -45,7 +45,7 @@ const char *ch_waiting_rows(const ChWriter *writer, const ChWaiting *waiting, gb
         ch_append(sql, " AND (%s) IN (SELECT %s FROM %s GROUP BY %s HAVING count() = 1)", key, key,
                   waiting->from, key);
     g_string_append(sql, ch_without_repeats(writer));
-    return texts_keep_string(writer->texts, sql);
+    return texts_keep_string(writer->sql.texts, sql);
 }
 
 /* Each key's last revision, which FINAL would hide if it is removed. */
@@ -54,7 +54,7 @@ static const char *stored_rows(const Merge *merge)
     const ChWriter *writer = merge->writer;
     gboolean history = plan_numbers_versions(writer->plan);
     GString *sql = g_string_new("SELECT ");
-    FOR_EACH(const ChColumn, column, writer->columns)
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
         ch_append(sql, "%s AS _t%d, ", column->name, (gint64)column_index);
     if (plan_has_versions(writer->plan))
         g_string_append(sql, COLUMN_EARLIEST " AS _r_earliest, " COLUMN_LATEST
@@ -67,13 +67,13 @@ static const char *stored_rows(const Merge *merge)
               merge->carried->str, merge->marks ? COLUMN_DELETED_AT : "NULL", history ? COLUMN_VERSION : "0",
               merge->waiting->into, ch_is_awaited(writer, merge->waiting),
               history ? COLUMN_VERSION " DESC, " : "", ch_key(writer));
-    return texts_keep_string(writer->texts, sql);
+    return texts_keep_string(writer->sql.texts, sql);
 }
 
 static void define_values(Merge *merge)
 {
     const ChWriter *writer = merge->writer;
-    FOR_EACH(const ChColumn, column, writer->columns) {
+    FOR_EACH(const SqlColumn, column, writer->sql.columns) {
         gint64 n = column_index;
         if (plan_has_versions(writer->plan) && !column->in_key)
             ch_append(merge->terms, "if(has(_s_absent, %d), _t%d, _s%d) AS _v%d, ", n, n, n, n);
@@ -105,7 +105,7 @@ static void define_order(Merge *merge)
                   bound, bound, bound, bound);
     Judging judging = {writer->plan->fetches_doubts, merge->waiting->settles_doubts,
                        writer->record.base.first_load_from};
-    SqlVerdict verdict = order_judge_in_sql(&judging, &ROW, writer->texts);
+    SqlVerdict verdict = order_judge_in_sql(&judging, &ROW, writer->sql.texts);
     ch_append(
         merge->terms,
         "_s_rejected OR %s AS _older, _s_rejected OR %s AS _stale, if(_older, _t_earliest, %s) AS _earliest,"
@@ -154,7 +154,7 @@ static void put_other_columns(Merge *merge)
 static void put_revision(Merge *merge)
 {
     const ChWriter *writer = merge->writer;
-    FOR_EACH(const ChColumn, column, writer->columns)
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
         ch_append(put(merge, column->name),
                   column->in_key ? "_s%d" : "multiIf(NOT _changes, _t%d, _removes, NULL, _v%d)",
                   (gint64)column_index, (gint64)column_index);
@@ -194,7 +194,7 @@ static gboolean run(ChWriter *writer, const Merge *merge, const char *into, cons
               merge->names->str, merge->terms->str, merge->values->str,
               ch_waiting_rows(writer, merge->waiting, merge->lone_keys), stored_rows(merge));
     const char *joint = "ON";
-    FOR_EACH(const ChColumn, column, writer->columns)
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
         if (column->in_key) {
             ch_append(sql, " %s _s%d = _t%d", joint, (gint64)column_index, (gint64)column_index);
             joint = "AND";
@@ -221,7 +221,7 @@ static gboolean add_spans(ChWriter *writer, Merge *merge, GError **error)
 /* A version that arrives late goes below the newest, unless the table has it already. */
 static gboolean add_late(ChWriter *writer, Merge *merge, GError **error)
 {
-    FOR_EACH(const ChColumn, column, writer->columns)
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
         ch_append(put(merge, column->name), "_v%d", (gint64)column_index);
     ch_append(put(merge, COLUMN_SYNCED_AT), "%s", merge->stamp);
     ch_append(put(merge, COLUMN_DELETED_AT), "if(_s_deleted, %s, NULL)", merge->stamp);

@@ -29,9 +29,9 @@ gboolean ch_stage_fit(ChWriter *writer, GError **error)
         return TRUE;
     member_set_text(&writer->waiting_columns, columns);
     g_autoptr(GString) added = g_string_new(NULL), widened = g_string_new(NULL);
-    FOR_EACH(const ChColumn, described, writer->columns) {
-        ch_append(list_next(added), "ADD COLUMN IF NOT EXISTS %s %s", described->name, described->type_name);
-        ch_append(list_next(widened), "MODIFY COLUMN %s %s", described->name, described->type_name);
+    FOR_EACH(const SqlColumn, described, writer->sql.columns) {
+        ch_append(list_next(added), "ADD COLUMN IF NOT EXISTS %s %s", described->name, described->type);
+        ch_append(list_next(widened), "MODIFY COLUMN %s %s", described->name, described->type);
     }
     return ch_run(writer, error, "ALTER TABLE %s %s", writer->stage, added->str) &&
            ch_run(writer, error, "ALTER TABLE %s %s", writer->stage, widened->str);
@@ -97,8 +97,8 @@ static const char *is_missing(const ChWriter *writer, const ChWaiting *stage)
     /* As text, which any type that a date widens to starts with. */
     if (writer->plan->window_column)
         ch_append(sql, " AND ifNull(toString(%s) >= %L, 0)",
-                  ch_column(writer, writer->plan->window_column)->name, writer->plan->window_from);
-    return texts_keep_string(writer->texts, sql);
+                  sql_column(&writer->sql, writer->plan->window_column)->name, writer->plan->window_from);
+    return texts_keep_string(writer->sql.texts, sql);
 }
 
 static gboolean remove_missing(ChWriter *writer, const ChWaiting *stage, gint64 read, Tally *tally,
@@ -127,7 +127,7 @@ static gboolean remove_missing(ChWriter *writer, const ChWaiting *stage, gint64 
 static gboolean gained_columns(const ChWriter *writer)
 {
     FOR_EACH_STRING(field, writer->plan->added)
-        if (ch_column(writer, field))
+        if (sql_column(&writer->sql, field))
             return TRUE;
     return FALSE;
 }

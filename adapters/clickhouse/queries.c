@@ -65,7 +65,7 @@ const char *ch_scratch_name(const ChWriter *writer, const char *role, gint64 fen
 
 const char *ch_view_name(const ChWriter *writer, gboolean taken)
 {
-    return texts_keep(writer->texts,
+    return texts_keep(writer->sql.texts,
                       name_for_latest(writer->target->table, taken ? writer->table : NULL, LONGEST_NAME));
 }
 

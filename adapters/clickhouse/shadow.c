@@ -3,13 +3,17 @@
 
 static gboolean has_types(const ChWriter *writer)
 {
-    FOR_EACH(const ChColumn, column, writer->columns) {
-        const char *name =
-            record_column(&writer->record.base, schema_column(writer->schema, column_index)->name);
-        if (g_strcmp0(json_text(ch_seen_column(writer, name), "type"), column->type_name) != 0)
+    FOR_EACH(const SqlColumn, column, writer->sql.columns) {
+        const char *name = record_column(&writer->record.base, column->field);
+        if (g_strcmp0(json_text(ch_seen_column(writer, name), "type"), column->type) != 0)
             return FALSE;
     }
     return TRUE;
+}
+
+gboolean ch_is_in_shape(const ChWriter *writer)
+{
+    return ch_engine_fits(writer) && ch_partitions_fit(writer) && has_types(writer);
 }
 
 /* A column of a key cannot change its type, so that is done on a draft that has none. Copying the table's
@@ -19,8 +23,8 @@ static gboolean make_reshaped(const ChWriter *writer, GError **error)
     const char *draft = TEXT(writer, "%I.%I", writer->target->schema,
                              ch_scratch_name(writer, "draft", writer->target->fence));
     g_autoptr(GString) actions = g_string_new(NULL);
-    FOR_EACH(const ChColumn, column, writer->columns)
-        ch_append(list_next(actions), "MODIFY COLUMN %s %s", column->name, column->type_name);
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
+        ch_append(list_next(actions), "MODIFY COLUMN %s %s", column->name, column->type);
     return ch_run(writer, error,
                   "CREATE TABLE %s AS %s ENGINE = MergeTree PARTITION BY tuple() PRIMARY KEY tuple()"
                   " ORDER BY tuple()",
@@ -34,7 +38,7 @@ static gboolean make_reshaped(const ChWriter *writer, GError **error)
 gboolean ch_shadow_make(ChWriter *writer, GError **error)
 {
     writer->has_shadow = TRUE;
-    return ch_engine_fits(writer) && ch_partitions_fit(writer) && has_types(writer)
+    return ch_is_in_shape(writer)
                ? ch_run(writer, error, "CREATE TABLE %s AS %s", writer->shadow, writer->table)
                : make_reshaped(writer, error);
 }

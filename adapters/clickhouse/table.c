@@ -9,46 +9,43 @@ static const char *const RESERVED_COLUMNS[] = {"_row_exists",   "_block_number",
                                                COLUMN_EARLIEST, COLUMN_LATEST,
                                                COLUMN_DOUBTED,  NULL};
 
-static void column_free(gpointer data)
-{
-    ChColumn *column = data;
-    g_free(column->name);
-    g_free(column->type_name);
-    g_free(column);
-}
-
 ChType ch_recorded_type(const json_t *long_numbers, const Column *column)
 {
     return json_has_string(long_numbers, column->name) ? (ChType){.kind = TYPE_TEXT} : ch_type_of(column);
 }
 
-/* Appends the columns that the table lacks to `added`, and sets *widens if another needs a new type. */
-static gboolean describe_columns(ChWriter *writer, GPtrArray *added, gboolean *widens, GError **error)
+/* Appends a column that the table lacks, as CREATE TABLE or ALTER TABLE takes it. */
+static void add_column(const ChWriter *writer, GString *added, const char *name, const char *type)
 {
-    g_clear_pointer(&writer->columns, g_ptr_array_unref);
-    writer->columns = g_ptr_array_new_with_free_func(column_free);
-    FOR_EACH(const Column, column, writer->schema->columns) {
-        const char *name = record_column(&writer->record.base, column->name);
+    ch_append(list_next(added), "%s%s %s", ch_identity(writer) ? "ADD COLUMN IF NOT EXISTS " : "", name,
+              type);
+}
+
+static gboolean describe_columns(ChWriter *writer, GString *added, GError **error)
+{
+    sql_table_set_fields(&writer->sql, writer->schema);
+    writer->types = g_renew(ChType, writer->types, schema_width(writer->schema));
+    FOR_EACH(SqlColumn, column, writer->sql.columns) {
+        const char *name = record_column(&writer->record.base, column->field);
         const char *stored_name = json_text(ch_seen_column(writer, name), "type");
-        gboolean in_key = strv_has(writer->plan->key, column->name);
-        ChType type = ch_recorded_type(writer->record.long_numbers, column), stored;
-        type.nullable = !in_key || (!stored_name && writer->had_rows);
+        const Column *field = schema_column(writer->schema, column_index);
+        ChType type = ch_recorded_type(writer->record.long_numbers, field), stored;
+        type.nullable = !column->in_key || (!stored_name && writer->had_rows);
         if (stored_name && !ch_type_parse(stored_name, &stored))
             return fail_as(error, ERROR_INVALID,
                            "Weir cannot write the %s of column %s in %s.%s; change its type, or drop it",
                            stored_name, name, writer->target->schema, writer->target->table);
-        type = stored_name ? ch_type_widen(stored, type) : type;
-        ChColumn *described = g_new(ChColumn, 1);
-        *described = (ChColumn){ch_format("%I", name), ch_type_name(type), type, in_key};
-        g_ptr_array_add(writer->columns, described);
+        writer->types[column_index] = stored_name ? ch_type_widen(stored, type) : type;
+        column->name = ch_format("%I", name);
+        column->type = ch_type_name(writer->types[column_index]);
+        column->number = (int)column_index;
         if (!stored_name)
-            g_ptr_array_add(added, ch_format("%s %s", described->name, described->type_name));
-        *widens |= stored_name && !g_str_equal(stored_name, described->type_name);
+            add_column(writer, added, column->name, column->type);
     }
     return TRUE;
 }
 
-static void add_metadata(const ChWriter *writer, GPtrArray *added)
+static void add_metadata(const ChWriter *writer, GString *added)
 {
     g_autoptr(Schema) shown = plan_metadata(writer->plan);
     FOR_EACH(const Column, column, shown->columns) {
@@ -56,7 +53,7 @@ static void add_metadata(const ChWriter *writer, GPtrArray *added)
         type.nullable = column->nullable;
         g_autofree char *type_name = ch_type_name(type);
         if (!ch_seen_column(writer, column->name))
-            g_ptr_array_add(added, ch_format("%s %s", column->name, type_name));
+            add_column(writer, added, column->name, type_name);
     }
     gboolean replaces = writer->plan->key != NULL, spans = plan_judges_versions(writer->plan);
     const struct {
@@ -71,16 +68,13 @@ static void add_metadata(const ChWriter *writer, GPtrArray *added)
     };
     for (guint i = 0; i < G_N_ELEMENTS(hidden); i++)
         if (hidden[i].needed && !ch_seen_column(writer, hidden[i].name))
-            g_ptr_array_add(added, ch_format("%s %s", hidden[i].name, hidden[i].type));
+            add_column(writer, added, hidden[i].name, hidden[i].type);
 }
 
-static gboolean create_table(ChWriter *writer, GPtrArray *added, GError **error)
+static gboolean create_table(ChWriter *writer, const char *columns, GError **error)
 {
     if (!writer->target->may_create)
         return fail_missing_table(writer->target, error);
-    g_autoptr(GString) columns = g_string_new(NULL);
-    FOR_EACH(const char, definition, added)
-        g_string_append(list_next(columns), definition);
     /* The record names the table first, so that the other lane does not take it for a stranger's. It must not
      * yet name the columns, which would look lost. */
     g_autofree char *uuid = g_uuid_string_random();
@@ -89,15 +83,7 @@ static gboolean create_table(ChWriter *writer, GPtrArray *added, GError **error)
     return ch_store(writer, NULL, error) && ch_run(writer, error,
                                                    "CREATE TABLE %s UUID %L (%s, INDEX " COLUMN_SYNCED_AT
                                                    " " COLUMN_SYNCED_AT " TYPE minmax) %s",
-                                                   writer->table, uuid, columns->str, ch_engine(writer));
-}
-
-static gboolean add_columns(const ChWriter *writer, GPtrArray *added, GError **error)
-{
-    g_autoptr(GString) actions = g_string_new(NULL);
-    FOR_EACH(const char, definition, added)
-        ch_append(list_next(actions), "ADD COLUMN IF NOT EXISTS %s", definition);
-    return ch_run(writer, error, "ALTER TABLE %s %s", writer->table, actions->str);
+                                                   writer->table, uuid, columns, ch_engine(writer));
 }
 
 static gboolean outgrows(const Batch *batch, guint column)
@@ -136,21 +122,19 @@ gboolean ch_fit(ChWriter *writer, Schema *schema, GError **error)
 {
     schema_replace(&writer->schema, schema);
     record_grow(&writer->record.base, schema, &(NameRules){LONGEST_NAME, RESERVED_COLUMNS});
-    g_autoptr(GPtrArray) added = texts_new();
-    gboolean widens = FALSE;
-    if (!describe_columns(writer, added, &widens, error))
+    g_autoptr(GString) added = g_string_new(NULL);
+    if (!describe_columns(writer, added, error))
         return FALSE;
     add_metadata(writer, added);
     /* Afterwards it starts again, as the other lane may have grown the record meanwhile. */
     if (added->len > 0)
-        return (ch_identity(writer) ? add_columns(writer, added, error)
-                                    : create_table(writer, added, error)) &&
+        return (ch_identity(writer) ? ch_run(writer, error, "ALTER TABLE %s %s", writer->table, added->str)
+                                    : create_table(writer, added->str, error)) &&
                ch_hold(writer, error) && ch_fit(writer, schema, error);
     if (!ch_store(writer, NULL, error))
         return FALSE;
     /* A rebuild under another key starts from an empty shadow, which gets the right engine then. */
     if (!ch_engine_fits(writer) && writer->plan->rebuilds)
         return TRUE;
-    return ((!widens && ch_engine_fits(writer) && ch_partitions_fit(writer)) || ch_reshape(writer, error)) &&
-           ch_refresh_view(writer, error);
+    return (ch_is_in_shape(writer) || ch_reshape(writer, error)) && ch_refresh_view(writer, error);
 }

@@ -165,7 +165,7 @@ static gboolean make_ready(ChWriter *writer, const Batch *batch, Tally *tally, G
 gboolean ch_write(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error)
 {
     ChWriter *writer = driver;
-    g_ptr_array_set_size(writer->texts, 0);
+    g_ptr_array_set_size(writer->sql.texts, 0);
     if (!make_ready(writer, batch, tally, error))
         return FALSE;
     ChWaiting waiting = {writer->incoming, writer->table, .stamp = writer->now,

@@ -10,8 +10,8 @@
 #include "adapters/adapter.h"
 #include "adapters/clickhouse/client.h"
 #include "adapters/clickhouse/types.h"
+#include "adapters/sql/table.h"
 #include "core/strv.h"
-#include "core/texts.h"
 
 /* The engine's own: of the rows with one sorting key, FINAL keeps the last revision, unless it is removed. */
 #define COLUMN_REVISION "_weir_revision"
@@ -34,14 +34,6 @@
 
 enum { LONGEST_NAME = 63 };
 
-/* A column of the batches, as the table has it. */
-typedef struct {
-    char *name; /* quoted */
-    char *type_name;
-    ChType type;
-    gboolean in_key;
-} ChColumn;
-
 typedef struct {
     Record base;
     json_t *exchange;     /* changes to the record that hold once the table has their "identity" */
@@ -52,6 +44,7 @@ typedef struct {
 } ChRecord;
 
 typedef struct {
+    SqlTable sql; /* its texts are emptied before each batch */
     Ch *ch;
     const Target *target;
     const WritePlan *plan;
@@ -60,7 +53,6 @@ typedef struct {
     const char *scratch; /* starts the names of this table's helpers */
     /* Qualified and quoted. The last two are this worker's own, so its successor can take them away. */
     const char *table, *ledger, *rejects, *spans, *stage, *incoming, *shadow;
-    GPtrArray *texts; /* emptied before each batch */
 
     /* As of the last look, which discards any change to the record that has not been stored. */
     ChRecord record;
@@ -70,7 +62,7 @@ typedef struct {
     gint64 now;     /* by the server's clock */
 
     Schema *schema;
-    GPtrArray *columns;
+    ChType *types;         /* one for each of sql.columns */
     char *waiting_columns; /* that the stage or the incoming table was last given */
     gboolean had_rows;
     gboolean filling; /* rows need no comparing, only adding */
@@ -86,7 +78,7 @@ typedef struct {
 } ChWriter;
 
 /* As ch_format(). */
-#define TEXT(writer, ...) texts_keep((writer)->texts, ch_format(__VA_ARGS__))
+#define TEXT(writer, ...) texts_keep((writer)->sql.texts, ch_format(__VA_ARGS__))
 
 /* Rows on their way into the table, or its shadow. */
 typedef struct {
@@ -117,7 +109,6 @@ const json_t *ch_seen_column(const ChWriter *writer, const char *name);
 const char *ch_identity(const ChWriter *writer);
 
 /* clauses.c. Waiting rows have the values _s0, _s1…, and the stored ones _t0, _t1…. */
-const ChColumn *ch_column(const ChWriter *writer, const char *field);
 gboolean ch_has_column(const ChWriter *writer, const char *name);
 /* "a, b", and "a Int32, b String". */
 const char *ch_column_list(const ChWriter *writer);
@@ -163,7 +154,9 @@ gboolean ch_insert_waiting(ChWriter *writer, const ChWaiting *waiting, const cha
 gboolean ch_forget(ChWriter *writer, GError **error);
 
 /* shadow.c */
-/* An empty shadow, with the engine and the types that the plan and the columns need. */
+/* Whether the table has the engine and the types that the plan and the columns need. */
+gboolean ch_is_in_shape(const ChWriter *writer);
+/* An empty shadow that has them. */
 gboolean ch_shadow_make(ChWriter *writer, GError **error);
 /* The changes to the record count from the moment of the exchange. */
 gboolean ch_shadow_exchange(ChWriter *writer, GError **error);
@@ -171,7 +164,7 @@ gboolean ch_shadow_exchange(ChWriter *writer, GError **error);
 gboolean ch_reshape(ChWriter *writer, GError **error);
 
 /* table.c */
-/* Makes the table, or grows it, and sets `schema` and `columns`. */
+/* Makes the table, or grows it, and sets `schema`, `types` and the columns. */
 gboolean ch_fit(ChWriter *writer, Schema *schema, GError **error);
 /* The fields whose numbers only text can hold, less those that the record knows. */
 json_t *ch_new_long_numbers(const ChWriter *writer, const Batch *batch);

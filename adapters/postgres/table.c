@@ -1,7 +1,6 @@
 /* Makes the table, and grows it to fit: columns are added and widened, never dropped or narrowed. */
 #include "adapters/postgres/writer.h"
 #include "core/pg/types.h"
-#include "core/strv.h"
 
 static const char *const RESERVED_COLUMNS[] = {"ctid",           "xmin",
                                                "xmax",           "cmin",
@@ -26,15 +25,14 @@ static json_t *read_columns(const PgWriter *writer, const char *relation, GError
 
 static void set_columns(PgWriter *writer, const json_t *existing)
 {
-    GPtrArray *columns = sql_columns_new();
-    FOR_EACH(const Column, field, writer->schema->columns) {
-        const char *name = record_column(writer->record, field->name), *stored = json_text(existing, name),
-                   *sent = pg_type_of(field);
-        sql_columns_add(columns, (SqlColumn){field->name, sql_format("%I", name),
-                                             pg_type_widen(stored ? stored : sent, sent), g_strdup(sent),
-                                             (int)field_index + 1});
+    sql_table_set_fields(&writer->sql, writer->schema);
+    FOR_EACH(SqlColumn, column, writer->sql.columns) {
+        const char *name = record_column(writer->record, column->field), *stored = json_text(existing, name);
+        column->name = sql_format("%I", name);
+        column->sent_type = g_strdup(pg_type_of(schema_column(writer->schema, column_index)));
+        column->type = pg_type_widen(stored ? stored : column->sent_type, column->sent_type);
+        column->number = (int)column_index + 1;
     }
-    sql_table_set_columns(&writer->sql, columns);
     writer->sql.has_deleted_at =
         writer->plan->deletes != DELETES_REMOVE || json_object_get(existing, COLUMN_DELETED_AT);
 }
@@ -70,11 +68,9 @@ static void append_metadata(const PgWriter *writer, const json_t *existing, cons
 static GString *definitions(const PgWriter *writer, gboolean sent_types, gboolean key_not_null)
 {
     GString *sql = g_string_new(NULL);
-    FOR_EACH(const SqlColumn, column, writer->sql.columns) {
-        gboolean in_key = strv_has(writer->plan->key, column->field);
+    FOR_EACH(const SqlColumn, column, writer->sql.columns)
         sql_append(sql, ", %s %s%s", column->name, sent_types ? column->sent_type : column->type,
-                   key_not_null && in_key ? " NOT NULL" : "");
-    }
+                   key_not_null && column->in_key ? " NOT NULL" : "");
     return sql;
 }
 
@@ -172,8 +168,7 @@ gboolean table_begin(PgWriter *writer, Schema *schema, const char *settings, GEr
     /* The other lane may have changed the table since this one last looked. */
     if (schema == writer->schema && writer->column_changes == writer->record->column_changes)
         return TRUE;
-    g_autoptr(Schema) former = writer->schema;
-    writer->schema = schema_ref(schema);
+    schema_replace(&writer->schema, schema);
     return fit(writer, error);
 }
 

@@ -1,10 +1,21 @@
 #include "adapters/sql/table.h"
 
+#include "core/strv.h"
+
+static void column_free(gpointer data)
+{
+    SqlColumn *column = data;
+    g_free(column->name);
+    g_free(column->type);
+    g_free(column->sent_type);
+    g_free(column);
+}
+
 SqlTable sql_table_new(const SqlDialect *dialect, const WritePlan *plan)
 {
     return (SqlTable){dialect,
                       plan,
-                      .columns = sql_columns_new(),
+                      .columns = g_ptr_array_new_with_free_func(column_free),
                       .key = g_ptr_array_new(),
                       .others = texts_new(),
                       .texts = texts_new()};
@@ -18,31 +29,15 @@ void sql_table_clear(SqlTable *table)
     g_ptr_array_unref(table->texts);
 }
 
-static void column_free(gpointer data)
+void sql_table_set_fields(SqlTable *table, const Schema *fields)
 {
-    SqlColumn *column = data;
-    g_free(column->name);
-    g_free(column->type);
-    g_free(column->sent_type);
-    g_free(column);
-}
-
-GPtrArray *sql_columns_new(void)
-{
-    return g_ptr_array_new_with_free_func(column_free);
-}
-
-void sql_columns_add(GPtrArray *columns, SqlColumn column)
-{
-    g_ptr_array_add(columns, g_memdup2(&column, sizeof column));
-}
-
-void sql_table_set_columns(SqlTable *table, GPtrArray *columns)
-{
-    g_ptr_array_unref(table->columns);
-    table->columns = columns;
+    g_ptr_array_set_size(table->columns, 0);
     g_ptr_array_set_size(table->key, 0);
     g_ptr_array_set_size(table->others, 0);
+    FOR_EACH(const Column, field, fields->columns) {
+        SqlColumn column = {field->name, .in_key = strv_has(table->plan->key, field->name)};
+        g_ptr_array_add(table->columns, g_memdup2(&column, sizeof column));
+    }
     GStrv key = table->plan->key ? table->plan->key : table->plan->repeats_by;
     FOR_EACH_STRING(field, key)
         g_ptr_array_add(table->key, (gpointer)sql_column(table, field));

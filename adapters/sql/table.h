@@ -1,6 +1,6 @@
 /* A table in a destination that has SQL and transactions, and the clauses that its statements share. In all
  * of them, waiting rows are called `s` and stored ones `t`. Every text lasts until the driver empties
- * `texts`. */
+ * `texts`. ClickHouse has no transactions and no dialect, and uses only the lists of columns. */
 #pragma once
 
 #include "adapters/rules/plan.h"
@@ -12,6 +12,7 @@ typedef struct SqlTable SqlTable;
 /* One column of the batches. */
 typedef struct {
     const char *field;
+    gboolean in_key;
     char *name;      /* quoted */
     char *type;      /* of the table's column */
     char *sent_type; /* of the cells, where the driver sends them typed; else NULL */
@@ -75,11 +76,9 @@ struct SqlTable {
 
 SqlTable sql_table_new(const SqlDialect *dialect, const WritePlan *plan);
 void sql_table_clear(SqlTable *table);
-/* Takes the columns. */
-void sql_table_set_columns(SqlTable *table, GPtrArray *columns);
-GPtrArray *sql_columns_new(void);
-/* Takes the texts. */
-void sql_columns_add(GPtrArray *columns, SqlColumn column);
+/* Makes a column for each field, with `field` and `in_key` set. The driver sets the rest, and the table frees
+ * those texts. */
+void sql_table_set_fields(SqlTable *table, const Schema *fields);
 /* NULL when the batches do not have that field, or it is NULL. */
 const SqlColumn *sql_column(const SqlTable *table, const char *field);
 gboolean sql_has_column(const SqlTable *table, const char *quoted_name);
