@@ -23,12 +23,12 @@ json_t *reject_value(const Batch *batch, guint row, guint column)
     return value ? value : hex_value(bytes, cell.length);
 }
 
-json_t *reject_record(const Batch *batch, guint row)
+char *reject_record(const Batch *batch, guint row)
 {
-    json_t *record = json_object();
+    g_autoptr(json_t) record = json_object();
     FOR_EACH(const Column, column, batch->schema->columns)
         json_object_set_new(record, column->name, reject_value(batch, row, column_index));
-    return record;
+    return json_to_text(record);
 }
 
 char *reject_digest(const char *record_text)

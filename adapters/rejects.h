@@ -5,8 +5,8 @@
 
 /* A text cell, or any cell's bytes when they are not text, as a JSON string; JSON null for NULL. */
 json_t *reject_value(const Batch *batch, guint row, guint column);
-/* {field: value} for a row of a batch in ENCODING_TEXT. */
-json_t *reject_record(const Batch *batch, guint row);
+/* The JSON text of {field: value} for a row of a batch in ENCODING_TEXT. */
+char *reject_record(const Batch *batch, guint row);
 /* The same row rejected again has the same digest, so that it is kept once. */
 char *reject_digest(const char *record_text);
 /* Counts the row, and tells whoever listens. `reason` holds no values. */

@@ -222,8 +222,7 @@ static gboolean finish_step(BqWriter *writer, gpointer context, GError **error)
     FOR_EACH_STRING(field, writer->plan->cleared) {
         const char *name = record_column(&writer->record.base, field);
         if (json_text(writer->live, name))
-            bq_add(writer, "%s",
-                   sql_clearing(&writer->sql, KEEP(writer, bq_quote(name)), bq_everywhere(writer)));
+            bq_add(writer, "%s", sql_clearing(&writer->sql, QUOTED(writer, name), bq_everywhere(writer)));
     }
     member_set_json(&writer->record.base.key, json_from_strv(STRV(writer->plan->key)));
     record_advance(&writer->record.base, finishing->advance);

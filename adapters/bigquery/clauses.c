@@ -9,7 +9,7 @@ const char *bq_everywhere(const BqWriter *writer)
         partitioning ? partitioning : json_object_get(writer->resource, "rangePartitioning"), "field");
     if (!json_flag(writer->resource, "requirePartitionFilter"))
         return "TRUE";
-    const char *column = field ? KEEP(writer, bq_quote(field)) : "_PARTITIONTIME";
+    const char *column = field ? QUOTED(writer, field) : "_PARTITIONTIME";
     return TEXT(writer, "(t.%s IS NULL OR t.%s IS NOT NULL)", column, column);
 }
 

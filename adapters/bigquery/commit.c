@@ -25,14 +25,19 @@ json_t *bq_read_record(BigQuery *bq, const char *table, gint64 *revision, GError
     return text ? json_parse(text, strlen(text), error) : json_object();
 }
 
+const char *bq_companion(const BqWriter *writer, const char *role)
+{
+    return KEEP(writer, companion_name(writer->target->table, role));
+}
+
 json_t *bq_find_companion(const BqWriter *writer, const char *role, GError **error)
 {
-    return bq_table(writer->bq, KEEP(writer, companion_name(writer->target->table, role)), "", error);
+    return bq_table(writer->bq, bq_companion(writer, role), "", error);
 }
 
 const char *bq_companion_sql(const BqWriter *writer, const char *role)
 {
-    return KEEP(writer, bq_table_sql(writer->bq, KEEP(writer, companion_name(writer->target->table, role))));
+    return KEEP(writer, bq_table_sql(writer->bq, bq_companion(writer, role)));
 }
 
 const char *bq_identity(const BqWriter *writer)
@@ -109,7 +114,7 @@ static gboolean undo_half_swap(const BqWriter *writer, GError **error)
             return found != NULL;
     }
     const char *sql = TEXT(writer, "ALTER TABLE %s RENAME TO %s", bq_companion_sql(writer, "former"),
-                           KEEP(writer, bq_quote(writer->target->table)));
+                           QUOTED(writer, writer->target->table));
     g_autoptr(json_t) done = bq_query(writer->bq, NULL, sql, NULL, error);
     return done != NULL;
 }

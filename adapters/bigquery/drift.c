@@ -12,7 +12,7 @@
 static const char *repaired_value(const BqWriter *writer, const char *name, const char *live,
                                   const char *type)
 {
-    const char *value = TEXT(writer, "t.%s", KEEP(writer, bq_quote(name)));
+    const char *value = TEXT(writer, "t.%s", QUOTED(writer, name));
     if (!g_str_equal(live, "JSON") ||
         g_strcmp0(json_text(writer->record.types, name), type_name(TYPE_JSON)) == 0)
         return bq_safe_cast(writer, value, live, type);
@@ -33,10 +33,10 @@ static gboolean swap_columns(BqWriter *writer, json_t *expected, GError **error)
         const char *live = json_text(writer->live, name), *type = json_string_value(wanted);
         if (!live || g_str_equal(live, type) || bq_layout_pins(writer, name))
             continue;
-        const char *column = KEEP(writer, bq_quote(name));
-        const char *fresh = KEEP(writer, bq_quote(TEXT(writer, FRESH_PREFIX "%s_%s", type, name)));
-        const char *backup = KEEP(
-            writer, bq_quote(TEXT(writer, BACKUP_PREFIX "%" G_GINT64_FORMAT "_%s", writer->revision, name)));
+        const char *column = QUOTED(writer, name);
+        const char *fresh = QUOTED(writer, TEXT(writer, FRESH_PREFIX "%s_%s", type, name));
+        const char *backup =
+            QUOTED(writer, TEXT(writer, BACKUP_PREFIX "%" G_GINT64_FORMAT "_%s", writer->revision, name));
         g_string_append(list_next(adds), TEXT(writer, "ADD COLUMN IF NOT EXISTS %s %s", fresh, type));
         g_string_append(list_next(fills),
                         TEXT(writer, "%s = %s", fresh, repaired_value(writer, name, live, type)));
@@ -54,7 +54,7 @@ static gboolean swap_columns(BqWriter *writer, json_t *expected, GError **error)
 /* A value was cast without loss if casting it back gives it again. */
 static gboolean settle_backup(BqWriter *writer, const char *backup, const char *type, GError **error)
 {
-    const char *was = json_text(writer->live, backup), *column = KEEP(writer, bq_quote(backup));
+    const char *was = json_text(writer->live, backup), *column = QUOTED(writer, backup);
     const char *old = TEXT(writer, "t.%s", column), *cast = bq_safe_cast(writer, old, was, type);
     const char *lost = g_str_equal(type, "STRING")
                            ? "FALSE"

@@ -55,19 +55,13 @@ const char *bq_layout_clauses(const BqWriter *writer, const json_t *types)
     const char *field = json_text(layout, "field"), *unit = json_text(layout, "type");
     const char *type = field ? json_text(types, field) : NULL;
     if (type && g_str_equal(type, "DATE") && g_str_equal(unit, "DAY"))
-        g_string_append_printf(sql, " PARTITION BY %s", KEEP(writer, bq_quote(field)));
+        g_string_append_printf(sql, " PARTITION BY %s", QUOTED(writer, field));
     else if (type)
-        g_string_append_printf(sql, " PARTITION BY %s_TRUNC(%s, %s)", type, KEEP(writer, bq_quote(field)),
-                               unit);
+        g_string_append_printf(sql, " PARTITION BY %s_TRUNC(%s, %s)", type, QUOTED(writer, field), unit);
     FOR_EACH_JSON(name, json_object_get(layout, "cluster"))
         g_string_append_printf(sql, "%s%s", name_index ? ", " : " CLUSTER BY ",
-                               KEEP(writer, bq_quote(json_string_value(name))));
+                               QUOTED(writer, json_string_value(name)));
     return KEEP(writer, g_string_free(sql, FALSE));
-}
-
-static const char *companion(const BqWriter *writer, const char *role)
-{
-    return KEEP(writer, companion_name(writer->target->table, role));
 }
 
 /* The copy also widens a pinned column that has to become text, which loses nothing. */
@@ -79,7 +73,7 @@ static const char *copied_columns(const BqWriter *writer, json_t *types, gboolea
     json_t *live;
     json_object_foreach(writer->live, name, live) {
         const char *type = json_string_value(live), *wanted = json_text(expected, name);
-        const char *column = KEEP(writer, bq_quote(name)), *value = TEXT(writer, "t.%s", column);
+        const char *column = QUOTED(writer, name), *value = TEXT(writer, "t.%s", column);
         gboolean widened = wanted && !g_str_equal(type, wanted) && bq_layout_pins(writer, name) &&
                            (g_str_equal(wanted, "STRING") ||
                             (g_str_equal(type, "INT64") && g_str_equal(wanted, "BIGNUMERIC")));
@@ -109,7 +103,7 @@ static gboolean check_row_policies(const BqWriter *writer, GError **error)
 static json_t *describe_copy(const BqWriter *writer, const json_t *types, const json_t *layout)
 {
     json_t *copy = json_pack("{s{ss ss ss}}", "tableReference", "projectId", writer->bq->project, "datasetId",
-                             writer->bq->dataset, "tableId", companion(writer, "copy"));
+                             writer->bq->dataset, "tableId", bq_companion(writer, "copy"));
     const char *const kept[] = {"schema",
                                 "description",
                                 "friendlyName",
@@ -147,7 +141,7 @@ static json_t *describe_copy(const BqWriter *writer, const json_t *types, const 
 static gboolean copy_grants(const BqWriter *writer, GError **error)
 {
     g_autofree char *from = bq_table_path(writer->bq, writer->target->table, ":getIamPolicy");
-    g_autofree char *to = bq_table_path(writer->bq, companion(writer, "copy"), ":setIamPolicy");
+    g_autofree char *to = bq_table_path(writer->bq, bq_companion(writer, "copy"), ":setIamPolicy");
     g_autoptr(json_t) nothing = json_object();
     g_autoptr(json_t) policy = bq_call(writer->bq, "POST", from, nothing, error);
     if (json_array_size(json_object_get(policy, "bindings")) == 0)
@@ -175,8 +169,8 @@ static gboolean rebuild(BqWriter *writer, const char *columns, const json_t *typ
     if (!made || !copy_grants(writer, error))
         return FALSE;
     bq_add(writer, "INSERT INTO %s SELECT %s FROM %s t", copy, columns, bq_stored(writer));
-    bq_add(writer, "ALTER TABLE %s RENAME TO %s", writer->table, companion(writer, "former"));
-    bq_add(writer, "ALTER TABLE %s RENAME TO %s", copy, KEEP(writer, bq_quote(writer->target->table)));
+    bq_add(writer, "ALTER TABLE %s RENAME TO %s", writer->table, bq_companion(writer, "former"));
+    bq_add(writer, "ALTER TABLE %s RENAME TO %s", copy, QUOTED(writer, writer->target->table));
     bq_add(writer, "DROP TABLE %s", former);
     return bq_alter(writer, error);
 }

@@ -20,7 +20,7 @@ typedef gboolean (*Put)(GString *out, Value value);
 struct LineWriter {
     const BqWriter *writer;
     const Batch *batch;
-    Put *puts; /* for each column */
+    Put puts[]; /* for each column */
 };
 
 static gboolean is_word(Value value, const char *word)
@@ -198,17 +198,12 @@ static Put put_for(const char *type)
 
 LineWriter *bq_lines_new(const BqWriter *writer, const Batch *batch)
 {
-    LineWriter *lines = g_new(LineWriter, 1);
-    *lines = (LineWriter){writer, batch, g_new(Put, writer->sql.columns->len)};
+    LineWriter *lines = g_malloc(sizeof(LineWriter) + writer->sql.columns->len * sizeof(Put));
+    lines->writer = writer;
+    lines->batch = batch;
     FOR_EACH(const SqlColumn, column, writer->sql.columns)
         lines->puts[column_index] = put_for(column->type);
     return lines;
-}
-
-void bq_lines_free(LineWriter *lines)
-{
-    g_free((gpointer)lines->puts);
-    g_free(lines);
 }
 
 static GString *put_number(GString *out, const char *before, gint64 number)

@@ -30,7 +30,7 @@ const char *bq_prune(const BqWriter *writer, const char *rows)
         writer->plan->expect != EXPECT_CHANGES || writer->plan->apply != APPLY_MERGE ||
         writer->target->scans_every_partition)
         return bq_everywhere(writer);
-    const char *column = TEXT(writer, "t.%s", KEEP(writer, bq_quote(field)));
+    const char *column = TEXT(writer, "t.%s", QUOTED(writer, field));
     const char *probe =
         TEXT(writer,
              "SELECT UNIX_MICROS(MIN(%s)), UNIX_MICROS(MAX(%s)) FROM %s t"

@@ -62,7 +62,7 @@ static gboolean add_columns(BqWriter *writer, GError **error)
     json_object_foreach(expected, name, type)
         if (!json_object_get(writer->live, name))
             g_string_append_printf(list_next(missing), "%s%s %s", exists ? "ADD COLUMN IF NOT EXISTS " : "",
-                                   KEEP(writer, bq_quote(name)), json_string_value(type));
+                                   QUOTED(writer, name), json_string_value(type));
     if (missing->len == 0)
         return bq_commit(writer, NULL, error);
     if (exists)
@@ -91,7 +91,7 @@ static gboolean describe_table(BqWriter *writer, GError **error)
     const char *name;
     json_t *type;
     json_object_foreach(writer->live, name, type)
-        if (!g_str_has_prefix(name, RESERVED_PREFIX) && !sql_has_column(table, KEEP(writer, bq_quote(name))))
+        if (!g_str_has_prefix(name, RESERVED_PREFIX) && !sql_has_column(table, QUOTED(writer, name)))
             texts_keep(table->others, bq_quote(name));
     return TRUE;
 }

@@ -43,8 +43,7 @@ static gboolean keep_rejects(BqWriter *writer, Writing *writing, GError **error)
     for (guint row = 0; row < writing->batch->rows; row++) {
         if (!writing->reasons->pdata[row])
             continue;
-        g_autoptr(json_t) record = reject_record(writing->batch, row);
-        g_autofree char *text = json_to_text(record);
+        g_autofree char *text = reject_record(writing->batch, row);
         g_autofree char *digest = reject_digest(text);
         g_autoptr(json_t) line = json_pack("[s s s]", digest, text, writing->reasons->pdata[row]);
         g_autofree char *encoded = json_to_text(line);
@@ -275,7 +274,7 @@ static gboolean write_step(BqWriter *writer, gpointer context, GError **error)
     Writing *writing = context;
     if (!bq_fit(writer, error))
         return FALSE;
-    g_autoptr(LineWriter) encoder = bq_lines_new(writer, writing->batch);
+    g_autofree LineWriter *encoder = bq_lines_new(writer, writing->batch);
     gboolean has_rejects = find_rejects(writer, writing, encoder) > 0;
     if (has_rejects && !keep_rejects(writer, writing, error))
         return FALSE;

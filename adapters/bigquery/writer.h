@@ -60,6 +60,7 @@ typedef struct {
 /* Every text lasts until the step ends. */
 #define TEXT(writer, ...) SQL(&(writer)->sql, __VA_ARGS__)
 #define KEEP(writer, text) texts_keep((writer)->sql.texts, text)
+#define QUOTED(writer, name) KEEP(writer, bq_quote(name))
 
 /* types.c */
 /* Whether the type's values can be neither compared nor cast from text. */
@@ -90,7 +91,8 @@ const char *bq_round(const BqWriter *writer, const char *typed, guint round);
 typedef gboolean (*Step)(BqWriter *writer, gpointer context, GError **error);
 /* The record, empty when there is none. *revision is then -1. */
 json_t *bq_read_record(BigQuery *bq, const char *table, gint64 *revision, GError **error);
-/* The description of a table of Weir's own that belongs to the writer's, as bq_table() gives it. */
+/* A table of Weir's own that belongs to the writer's: its name, what bq_table() gives, and its SQL. */
+const char *bq_companion(const BqWriter *writer, const char *role);
 json_t *bq_find_companion(const BqWriter *writer, const char *role, GError **error);
 const char *bq_companion_sql(const BqWriter *writer, const char *role);
 const char *bq_identity(const BqWriter *writer);
@@ -123,9 +125,8 @@ gboolean bq_fit_view(BqWriter *writer, GError **error);
 
 /* lines.c */
 typedef struct LineWriter LineWriter;
+/* For g_free(). */
 LineWriter *bq_lines_new(const BqWriter *writer, const Batch *batch);
-void bq_lines_free(LineWriter *lines);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(LineWriter, bq_lines_free)
 /* Appends the row's line without its end. Returns why not, for g_free(), or NULL. */
 char *bq_line(const LineWriter *lines, guint row, gboolean key_only, GString *out);
 void bq_end_line(GString *out, gint64 number, int round);

@@ -67,8 +67,7 @@ static void reject(Encoder *encoder, guint row, int column)
     if (!reason)
         reason = ch_format("its value of %s does not fit ClickHouse's %s", described->field, described->type);
     reject_count(encoder->tally, encoder->batch, row, reason);
-    g_autoptr(json_t) record = reject_record(encoder->batch, row);
-    g_autofree char *text = json_to_text(record), *digest = reject_digest(text);
+    g_autofree char *text = reject_record(encoder->batch, row), *digest = reject_digest(text);
     const char *values[] = {writer->target->table, digest, text, reason, NULL};
     FOR_EACH_STRING(value, values)
         ch_encode(encoder->rejects, (ChType){.kind = TYPE_TEXT}, value, strlen(value), FALSE);
@@ -105,8 +104,7 @@ static gboolean all_fit(const Encoder *encoder)
     return fits;
 }
 
-gboolean ch_encode_batch(ChWriter *writer, Batch *batch, Tally *tally, ChWaiting *waiting, guint *rounds,
-                         GError **error)
+gboolean ch_encode_batch(ChWriter *writer, Batch *batch, Tally *tally, ChWaiting *waiting, GError **error)
 {
     g_autoptr(GString) rejects = g_string_new(NULL);
     Encoder encoder = {writer, batch, tally, rejects, 0};
@@ -116,7 +114,7 @@ gboolean ch_encode_batch(ChWriter *writer, Batch *batch, Tally *tally, ChWaiting
     FOR_EACH(const GArray, rows, lists)
         for (guint i = 0; i < rows->len; i++)
             encode_row(&encoder, g_array_index(rows, guint, i), rows_index);
-    *rounds = lists->len;
+    waiting->rounds = lists->len;
     waiting->rows = encoder.rows;
     if (rejects->len == 0)
         return TRUE;

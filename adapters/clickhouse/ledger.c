@@ -78,35 +78,26 @@ gboolean ch_hold(ChWriter *writer, GError **error)
     return record_check_held(&writer->record.base, writer->target, identity, error);
 }
 
-/* Sets *name to the shadow of another worker, if there is one. */
-static gboolean find_other_shadow(ChWriter *writer, char **name, GError **error)
-{
-    g_autoptr(json_t) rows = ch_query(
-        writer, error,
-        "SELECT name FROM system.tables WHERE database = %L AND startsWith(name, '%sshadow') AND name != %L",
-        writer->target->schema, writer->scratch, ch_scratch_name(writer, "shadow", writer->target->fence));
-    *name = g_strdup(json_text(json_array_get(rows, 0), "name"));
-    return rows != NULL;
-}
-
 /* Rows written while another worker builds a shadow would go with the old table, so they wait. A worker that
  * lets many turns pass is taken for dead: without its shadow it can exchange nothing. */
 gboolean ch_insert(ChWriter *writer, const char *sql, const GString *data, GError **error)
 {
-    const char *held = guard(writer, writer->has_shadow);
+    const char *other_shadows = TEXT(
+        writer, "system.tables WHERE database = %L AND startsWith(name, '%sshadow') AND name != %L",
+        writer->target->schema, writer->scratch, ch_scratch_name(writer, "shadow", writer->target->fence));
     const char *guarded =
-        TEXT(writer,
-             "%s AND %s AND (SELECT throwIf(count() > 0) FROM system.tables WHERE database = %L"
-             " AND startsWith(name, '%sshadow') AND name != %L) = 0%s",
-             sql, held, writer->target->schema, writer->scratch,
-             ch_scratch_name(writer, "shadow", writer->target->fence), data ? " FORMAT RowBinary" : "");
+        TEXT(writer, "%s AND %s AND (SELECT throwIf(count() > 0) FROM %s) = 0%s", sql,
+             guard(writer, writer->has_shadow), other_shadows, data ? " FORMAT RowBinary" : "");
     for (guint pauses = 0;; pauses++) {
         g_autoptr(GError) failure = NULL;
         g_autoptr(json_t) rows = ch_send(writer->ch, writer->turn, guarded, data, &failure);
-        g_autofree char *other = NULL;
         if (rows)
             return TRUE;
-        if (writer->ch->last_code != CH_GUARD_FAILED || !find_other_shadow(writer, &other, NULL) || !other)
+        g_autoptr(json_t) others = writer->ch->last_code == CH_GUARD_FAILED
+                                       ? ch_query(writer, NULL, "SELECT name FROM %s", other_shadows)
+                                       : NULL;
+        const char *other = json_text(json_array_get(others, 0), "name");
+        if (!other)
             return fail_with(error, &failure);
         if (pauses == MOST_SHADOW_PAUSES)
             return ch_run(writer, error, "DROP TABLE IF EXISTS %I.%I", writer->target->schema, other) &&

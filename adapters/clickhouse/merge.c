@@ -14,15 +14,6 @@ typedef struct {
     const char *stamp;
 } Merge;
 
-static void merge_clear(Merge *merge)
-{
-    g_string_free(merge->terms, TRUE);
-    g_string_free(merge->names, TRUE);
-    g_string_free(merge->values, TRUE);
-    g_string_free(merge->carried, TRUE);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Merge, merge_clear)
-
 /* Returns where to append the column's value. */
 static GString *put(Merge *merge, const char *name)
 {
@@ -236,15 +227,11 @@ static gboolean add_late(ChWriter *writer, Merge *merge, GError **error)
 
 gboolean ch_merge(ChWriter *writer, const ChWaiting *waiting, gboolean lone_keys, GError **error)
 {
-    g_auto(Merge) merge = {writer,
-                           waiting,
-                           lone_keys,
-                           ch_seen_column(writer, COLUMN_DELETED_AT) != NULL,
-                           g_string_new(NULL),
-                           g_string_new(NULL),
-                           g_string_new(NULL),
-                           g_string_new(NULL),
-                           ch_instant(writer, waiting->stamp)};
+    g_autoptr(GString) terms = g_string_new(NULL), carried = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(NULL), values = g_string_new(NULL);
+    const char *stamp = ch_instant(writer, waiting->stamp);
+    gboolean marks = ch_seen_column(writer, COLUMN_DELETED_AT) != NULL;
+    Merge merge = {writer, waiting, lone_keys, marks, terms, names, values, carried, stamp};
     define_values(&merge);
     define_order(&merge);
     define_change(&merge);

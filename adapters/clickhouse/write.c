@@ -85,15 +85,14 @@ static gboolean send_incoming(ChWriter *writer, GError **error)
 }
 
 /* For events that are `pending`, the record says before each round that it is the next. */
-static gboolean apply_rounds(ChWriter *writer, ChWaiting waiting, gint64 rounds, gboolean pending,
-                             GError **error)
+static gboolean apply_rounds(ChWriter *writer, ChWaiting waiting, gboolean pending, GError **error)
 {
-    for (; waiting.round < rounds; waiting.round++, waiting.stamp++) {
+    for (; waiting.round < waiting.rounds; waiting.round++, waiting.stamp++) {
         if (!ch_apply(writer, &waiting, error))
             return FALSE;
         if (!pending)
             continue;
-        json_t *next = waiting.round + 1 < rounds ? json_copy(writer->record.pending) : NULL;
+        json_t *next = waiting.round + 1 < waiting.rounds ? json_copy(writer->record.pending) : NULL;
         json_object_set_new(next, "round", json_integer(waiting.round + 1));
         member_set_json(&writer->record.pending, next);
         if (!ch_store(writer, NULL, error))
@@ -119,36 +118,34 @@ gboolean ch_finish_pending(ChWriter *writer, GError **error)
                          json_int(pending, "rows"),
                          round,
                          json_int(pending, "stamp") + round,
-                         FALSE};
-    return ch_fit(writer, columns, error) &&
-           apply_rounds(writer, waiting, json_int(pending, "rounds"), TRUE, error) &&
+                         .rounds = json_int(pending, "rounds")};
+    return ch_fit(writer, columns, error) && apply_rounds(writer, waiting, TRUE, error) &&
            ch_run(writer, error, "DROP TABLE IF EXISTS %s", waiting.from);
 }
 
 /* Applying a key's events twice could add to its history twice. So they count as written once they are in the
  * incoming table, and whoever has the lane next finishes them. */
-static gboolean accept_events(ChWriter *writer, const ChWaiting *waiting, gint64 rounds,
-                              const Advance *advance, GError **error)
+static gboolean accept_events(ChWriter *writer, const ChWaiting *waiting, const Advance *advance,
+                              GError **error)
 {
     member_set_json(&writer->record.pending,
                     json_pack("{sI sI sI sI so}", "fence", (json_int_t)writer->target->fence, "rows",
                               (json_int_t)waiting->rows, "stamp", (json_int_t)waiting->stamp, "rounds",
-                              (json_int_t)rounds, "columns", schema_to_json(writer->schema)));
-    writer->has_pending =
-        !ch_store(writer, advance, error) || !apply_rounds(writer, *waiting, rounds, TRUE, error);
+                              (json_int_t)waiting->rounds, "columns", schema_to_json(writer->schema)));
+    writer->has_pending = !ch_store(writer, advance, error) || !apply_rounds(writer, *waiting, TRUE, error);
     return !writer->has_pending;
 }
 
-static gboolean compare(ChWriter *writer, const ChWaiting *waiting, gint64 rounds, const Advance *advance,
-                        Tally *tally, GError **error)
+static gboolean compare(ChWriter *writer, const ChWaiting *waiting, const Advance *advance, Tally *tally,
+                        GError **error)
 {
     const WritePlan *plan = writer->plan;
     gboolean are_events = writer->target->lane == LANE_EVENTS && !waiting->settles_doubts;
-    gboolean repeatable = !are_events || plan->apply == APPLY_MERGE || (plan->key && rounds == 1);
+    gboolean repeatable = !are_events || plan->apply == APPLY_MERGE || (plan->key && waiting->rounds == 1);
     return send_incoming(writer, error) &&
-           (repeatable ? apply_rounds(writer, *waiting, rounds, FALSE, error)
-                       : accept_events(writer, waiting, rounds, advance, error)) &&
-           ch_count_stamped(writer, writer->table, waiting->stamp, rounds, &tally->written, error);
+           (repeatable ? apply_rounds(writer, *waiting, FALSE, error)
+                       : accept_events(writer, waiting, advance, error)) &&
+           ch_count_stamped(writer, writer->table, waiting->stamp, waiting->rounds, &tally->written, error);
 }
 
 /* Unless the batch can join those that are gathered, they go first, and the table is made to fit it. */
@@ -170,9 +167,8 @@ gboolean ch_write(gpointer driver, Batch *batch, const Advance *advance, Tally *
         return FALSE;
     ChWaiting waiting = {writer->incoming, writer->table, .stamp = writer->now,
                          .settles_doubts = batch->settles_doubts};
-    guint rounds;
     gint64 rejected = tally->rejected;
-    if (!ch_encode_batch(writer, batch, tally, &waiting, &rounds, error))
+    if (!ch_encode_batch(writer, batch, tally, &waiting, error))
         return FALSE;
     if (writer->filling)
         return gather(writer, batch, waiting.rows, advance, tally, error);
@@ -182,8 +178,7 @@ gboolean ch_write(gpointer driver, Batch *batch, const Advance *advance, Tally *
         writer->record.base.staged_rows += waiting.rows;
     } else if (waiting.rows > 0) {
         gboolean some_land = tally->rejected - rejected < batch->rows;
-        ok = compare(writer, &waiting, rounds, advance, tally, error) &&
-             (!some_land || check_landed(writer, error));
+        ok = compare(writer, &waiting, advance, tally, error) && (!some_land || check_landed(writer, error));
     }
     return ok && ch_store(writer, advance, error);
 }

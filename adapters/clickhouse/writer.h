@@ -87,6 +87,7 @@ typedef struct {
     gint64 round;
     gint64 stamp; /* what changes gets this as its _weir_synced_at */
     gboolean settles_doubts;
+    gint64 rounds; /* that a batch has */
 } ChWaiting;
 
 /* queries.c: statements in the table's turn, and what the last look found. Formats are those of ch_format().
@@ -190,9 +191,8 @@ gboolean ch_publish(ChWriter *writer, const Advance *advance, Tally *tally, GErr
 gboolean ch_clear_columns(const ChWriter *writer, const char *table, GError **error);
 json_t *ch_compare_stage(const ChWriter *writer, guint most, GError **error);
 
-/* encode.c: fills the writer's buffer and keeps the rejects. Sets the `rows` of `waiting`, and `rounds`. */
-gboolean ch_encode_batch(ChWriter *writer, Batch *batch, Tally *tally, ChWaiting *waiting, guint *rounds,
-                         GError **error);
+/* encode.c: fills the writer's buffer and keeps the rejects. Sets the `rows` and `rounds` of `waiting`. */
+gboolean ch_encode_batch(ChWriter *writer, Batch *batch, Tally *tally, ChWaiting *waiting, GError **error);
 
 /* write.c: Adapter.write() and Adapter.flush(). */
 gboolean ch_write(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error);

@@ -289,7 +289,8 @@ static gboolean write_spans(const Applier *applier, GError **error)
     FOR_EACH(const Entry, entry, applier->entries)
         if (entry->records_span)
             g_ptr_array_add(spans, span_to_document(writer, &entry->row.key, &entry->known.span));
-    return mongo_put_all(writer, writer->versions, PUT_REPLACE, spans, error);
+    g_autoptr(GArray) refusals = mongo_put(writer, writer->versions, PUT_REPLACE, spans, error);
+    return refusals && refusals_check(refusals, error);
 }
 
 static gboolean write_entries(const Applier *applier, GError **error)

@@ -5,7 +5,9 @@ Bulk *bulk_new(const Mongo *mongo, const char *collection)
     g_autoptr(mongoc_collection_t) handle = mongoc_database_get_collection(mongo->database, collection);
     g_autoptr(bson_t) options = mongo_document("{'ordered': false}");
     Bulk *bulk = g_new0(Bulk, 1);
-    bulk->mongo = mongo;
+    /* The driver's own checks refuse names that the server takes. */
+    bulk->unchecked = BCON_NEW("validate", BCON_BOOL(FALSE));
+    bulk->upserting = BCON_NEW("validate", BCON_BOOL(FALSE), "upsert", BCON_BOOL(TRUE));
     bulk->operation = mongoc_collection_create_bulk_operation_with_opts(handle, options);
     return bulk;
 }
@@ -13,42 +15,29 @@ Bulk *bulk_new(const Mongo *mongo, const char *collection)
 void bulk_free(Bulk *bulk)
 {
     mongoc_bulk_operation_destroy(bulk->operation);
+    bson_destroy(bulk->unchecked);
+    bson_destroy(bulk->upserting);
     g_free(bulk);
-}
-
-/* The driver's own checks refuse names that the server takes. */
-static const bson_t *write_options(gboolean inserts, gboolean upsert)
-{
-    static bson_t *options[3];
-    static gsize ready;
-    if (g_once_init_enter(&ready)) {
-        options[0] = mongo_document("{'validate': false}");
-        options[1] = mongo_document("{'validate': false, 'upsert': false}");
-        options[2] = mongo_document("{'validate': false, 'upsert': true}");
-        g_once_init_leave(&ready, 1);
-    }
-    return options[inserts ? 0 : upsert ? 2 : 1];
 }
 
 void bulk_insert(Bulk *bulk, const bson_t *document)
 {
     bulk->count++;
-    mongoc_bulk_operation_insert_with_opts(bulk->operation, document, write_options(TRUE, FALSE),
-                                           &bulk->failure);
+    mongoc_bulk_operation_insert_with_opts(bulk->operation, document, bulk->unchecked, &bulk->failure);
 }
 
-void bulk_replace(Bulk *bulk, const bson_t *filter, const bson_t *document, gboolean upsert)
+void bulk_upsert(Bulk *bulk, const bson_t *filter, const bson_t *document)
 {
     bulk->count++;
-    mongoc_bulk_operation_replace_one_with_opts(bulk->operation, filter, document,
-                                                write_options(FALSE, upsert), &bulk->failure);
+    mongoc_bulk_operation_replace_one_with_opts(bulk->operation, filter, document, bulk->upserting,
+                                                &bulk->failure);
 }
 
 void bulk_update(Bulk *bulk, const bson_t *filter, const bson_t *change, gboolean upsert)
 {
     bulk->count++;
-    mongoc_bulk_operation_update_one_with_opts(bulk->operation, filter, change, write_options(FALSE, upsert),
-                                               &bulk->failure);
+    mongoc_bulk_operation_update_one_with_opts(bulk->operation, filter, change,
+                                               upsert ? bulk->upserting : bulk->unchecked, &bulk->failure);
 }
 
 void bulk_delete(Bulk *bulk, const bson_t *filter)

@@ -72,8 +72,8 @@ bson_t *mongo_with_id(bson_value_t id);
 
 /* An unordered bulk write. */
 typedef struct {
-    const Mongo *mongo;
     mongoc_bulk_operation_t *operation;
+    bson_t *unchecked, *upserting; /* options of its writes */
     guint count;
     bson_error_t failure;
 } Bulk;
@@ -82,7 +82,7 @@ Bulk *bulk_new(const Mongo *mongo, const char *collection);
 void bulk_free(Bulk *bulk);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bulk, bulk_free)
 void bulk_insert(Bulk *bulk, const bson_t *document);
-void bulk_replace(Bulk *bulk, const bson_t *filter, const bson_t *document, gboolean upsert);
+void bulk_upsert(Bulk *bulk, const bson_t *filter, const bson_t *document);
 void bulk_update(Bulk *bulk, const bson_t *filter, const bson_t *change, gboolean upsert);
 void bulk_delete(Bulk *bulk, const bson_t *filter);
 

@@ -1,6 +1,5 @@
 /* Collections: their names, options, indexes and views. */
 #include "adapters/mongodb/writer.h"
-#include "core/strv.h"
 
 static char *safe_name(const char *name, gboolean leads)
 {

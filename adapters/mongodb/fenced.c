@@ -79,13 +79,6 @@ GArray *mongo_put(MongoWriter *writer, const char *collection, Put put, const GP
     return g_steal_pointer(&refusals);
 }
 
-gboolean mongo_put_all(MongoWriter *writer, const char *collection, Put put, const GPtrArray *documents,
-                       GError **error)
-{
-    g_autoptr(GArray) refusals = mongo_put(writer, collection, put, documents, error);
-    return refusals && refusals_check(refusals, error);
-}
-
 bson_t *mongo_removal(const MongoWriter *writer, const bson_t *stored)
 {
     bson_t *removal = mongo_with_id(member_value(stored, "_id"));
@@ -105,5 +98,6 @@ gboolean mongo_remove(MongoWriter *writer, const GPtrArray *removals, GError **e
     g_autoptr(Bulk) bulk = bulk_new(writer->mongo, writer->into);
     FOR_EACH(const bson_t, removal, removals)
         bulk_delete(bulk, removal);
-    return mongo_put_all(writer, writer->into, PUT_AMEND, removals, error) && bulk_send_all(bulk, error);
+    g_autoptr(GArray) refusals = mongo_put(writer, writer->into, PUT_AMEND, removals, error);
+    return refusals && refusals_check(refusals, error) && bulk_send_all(bulk, error);
 }

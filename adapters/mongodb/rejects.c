@@ -8,10 +8,8 @@ enum { PART_BYTES = 8 << 20 };
 
 static char *record_text(const Row *row)
 {
-    if (row->batch) {
-        g_autoptr(json_t) record = reject_record(row->batch, row->number);
-        return json_to_text(record);
-    }
+    if (row->batch)
+        return reject_record(row->batch, row->number);
     g_autoptr(bson_t) columns = bson_new();
     bson_copy_to_excluding_noinit(row->document, columns, "_id", COLUMN_SYNCED_AT, COLUMN_DELETED_AT,
                                   COLUMN_VERSION, STAGED_KEY, STAGED_VERSION, "_weir_place", NULL);

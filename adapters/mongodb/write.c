@@ -109,7 +109,7 @@ static gboolean restage_rows(const BatchWrite *write, const GArray *numbers, GEr
         g_free(encode(write, g_array_index(numbers, guint, i), &row));
         complete(write, &row);
         g_autoptr(bson_t) filter = mongo_with_id(member_value(row.document, "_id"));
-        bulk_replace(bulk, filter, row.document, TRUE);
+        bulk_upsert(bulk, filter, row.document);
     }
     return bulk_send_all(bulk, error);
 }

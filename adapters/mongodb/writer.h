@@ -86,8 +86,6 @@ typedef enum {
 /* An array of Refusal. */
 GArray *mongo_put(MongoWriter *writer, const char *collection, Put put, const GPtrArray *documents,
                   GError **error);
-gboolean mongo_put_all(MongoWriter *writer, const char *collection, Put put, const GPtrArray *documents,
-                       GError **error);
 /* One of the `removals` for mongo_remove(). */
 bson_t *mongo_removal(const MongoWriter *writer, const bson_t *stored);
 gboolean mongo_remove(MongoWriter *writer, const GPtrArray *removals, GError **error);

@@ -52,6 +52,7 @@ static PgWriter *writer_new(PgDestination *destination, const Target *target, co
                          target,
                          plan,
                          .record = &writer->ledger.record,
+                         .place = place,
                          .stage = companion(target, "stage"),
                          .seen = companion(target, "seen"),
                          .versions = companion(target, "versions"),
@@ -66,9 +67,7 @@ static void detach(gpointer driver)
     PgWriter *writer = driver;
     pg_end(writer->pg, FALSE, NULL);
     loaders_close(&writer->loaders);
-    guint place;
-    if (g_ptr_array_find(writer->destination->writers, writer, &place))
-        writer->destination->writers->pdata[place] = NULL;
+    writer->destination->writers->pdata[writer->place] = NULL;
     g_free(writer->stage);
     g_free(writer->seen);
     g_free(writer->versions);
@@ -222,8 +221,9 @@ static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GE
     loaders_close(&writer->loaders);
     return table_begin(writer, writer->schema, idle ? NO_WAIT : "", error) &&
            (!staged || stage_publish(writer, tally, error)) && clear_columns(writer, error) &&
-           keys_build(writer, error) && keys_index_layout(writer, error) && latest_refresh(writer, error) &&
-           count_rows(writer, tally, error) && end_read(writer, advance, error);
+           keys_build(writer, error) && keys_index_layout(writer, writer->sql.name, error) &&
+           latest_refresh(writer, error) && count_rows(writer, tally, error) &&
+           end_read(writer, advance, error);
 }
 
 /* The comparing takes no lock, so events go on landing. */

@@ -86,7 +86,7 @@ gboolean keys_build(const PgWriter *writer, GError **error)
         writer->target->schema, writer->target->table, KEY_LIST(writer));
 }
 
-static gboolean index_layout(const PgWriter *writer, const char *relation, GError **error)
+gboolean keys_index_layout(const PgWriter *writer, const char *relation, GError **error)
 {
     FOR_EACH_STRING(field, writer->target->layout_columns) {
         const Column *column = schema_find(writer->record->fields, field);
@@ -103,11 +103,6 @@ static gboolean index_layout(const PgWriter *writer, const char *relation, GErro
             return FALSE;
     }
     return TRUE;
-}
-
-gboolean keys_index_layout(const PgWriter *writer, GError **error)
-{
-    return index_layout(writer, writer->sql.name, error);
 }
 
 /* Whether a publication of the destination's wants the table's updates or deletes, and the table has no
@@ -165,10 +160,10 @@ gboolean keys_index_early(PgWriter *writer, GError **error)
         return TRUE;
     writer->indexed_early = TRUE;
     if (!plan_stages(writer->plan))
-        return keys_build(writer, error) && keys_index_layout(writer, error);
+        return keys_build(writer, error) && keys_index_layout(writer, writer->sql.name, error);
     /* The constant takes the room of the version that an append table's index has. */
     const char *version = plan_numbers_versions(writer->plan) ? ", (0::bigint)" : "";
     return (!writer->plan->key || pg_runf(writer->pg, NULL, error, "CREATE INDEX ON %s (%s%s)", writer->stage,
                                           KEY_LIST(writer), version)) &&
-           index_layout(writer, writer->stage, error);
+           keys_index_layout(writer, writer->stage, error);
 }

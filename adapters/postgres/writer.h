@@ -36,6 +36,7 @@ typedef struct {
     const WritePlan *plan;
     Ledger ledger;
     Record *record;
+    guint place;                       /* among the destination's writers */
     char *stage, *versions, *incoming; /* qualified and quoted */
     char *seen;                        /* the same: the keys of staged rows that were found unchanged */
     gboolean had_key, kept_history;    /* on attaching */
@@ -74,7 +75,8 @@ gboolean rows_drop_repeats(const PgWriter *writer, gboolean staged, GError **err
 gboolean keys_present(const PgWriter *writer, gboolean *present, GError **error);
 gboolean keys_drop_outdated(const PgWriter *writer, GError **error);
 gboolean keys_build(const PgWriter *writer, GError **error);
-gboolean keys_index_layout(const PgWriter *writer, GError **error);
+/* `relation` is the table or its stage. */
+gboolean keys_index_layout(const PgWriter *writer, const char *relation, GError **error);
 /* As a load begins: puts the key in place, unless that is quicker at its end. */
 gboolean keys_prepare(const PgWriter *writer, GError **error);
 /* Whether a value that is to be indexed may be too long for an index. */
