@@ -4,8 +4,6 @@
 #include "adapters/bigquery/writer.h"
 #include "core/strv.h"
 
-extern const Adapter bigquery_adapter;
-
 static void close_destination(Destination *destination)
 {
     BigQuery *bq = (BigQuery *)destination;
@@ -16,18 +14,17 @@ static void close_destination(Destination *destination)
     g_free(bq->project);
     g_free(bq->dataset);
     g_free(bq->location);
-    g_free(bq);
 }
 
-static Destination *open_destination(const json_t *config, G_GNUC_UNUSED const char *database,
-                                     const Host *host, GError **error)
+static gboolean open_destination(Destination *destination, const json_t *config,
+                                 G_GNUC_UNUSED const char *database, const Host *host, GError **error)
 {
-    BigQuery *bq = g_new0(BigQuery, 1);
-    *bq = (BigQuery){{&bigquery_adapter}, host, http_client_new(host), .credentials = NULL};
-    g_autoptr(Destination) destination = &bq->base;
+    BigQuery *bq = (BigQuery *)destination;
+    bq->host = host;
+    bq->http = http_client_new(host);
     g_autoptr(json_t) datasets =
         bq_configure(bq, config, error) ? bq_call(bq, "GET", "datasets?maxResults=1", NULL, error) : NULL;
-    return datasets ? g_steal_pointer(&destination) : NULL;
+    return datasets != NULL;
 }
 
 static const Member MEMBERS[] = {
@@ -225,8 +222,7 @@ static gboolean finish_step(BqWriter *writer, gpointer context, GError **error)
     FOR_EACH_STRING(field, writer->plan->cleared) {
         const char *name = record_column(&writer->record.base, field);
         if (json_text(writer->live, name))
-            bq_add(writer, "%s",
-                   sql_clearing(&writer->sql, KEEP(writer, bq_quote(name)), bq_everywhere(writer)));
+            bq_add(writer, "%s", sql_clearing(&writer->sql, QUOTED(writer, name), bq_everywhere(writer)));
     }
     member_set_json(&writer->record.base.key, json_from_strv(STRV(writer->plan->key)));
     record_advance(&writer->record.base, finishing->advance);
@@ -294,6 +290,7 @@ const Adapter bigquery_adapter = {
     .default_schema = "weir",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN},
+    .size = sizeof(BigQuery),
     .open = open_destination,
     .close = close_destination,
     .attach = attach,

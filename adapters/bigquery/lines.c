@@ -5,7 +5,6 @@
 #include "adapters/bigquery/writer.h"
 #include "core/schema/exact.h"
 #include "core/slicer.h"
-#include "core/strv.h"
 
 enum { MOST_LINE_BYTES = 99 * 1000 * 1000, EXACT_FLOAT_DIGITS = 15 };
 
@@ -21,7 +20,7 @@ typedef gboolean (*Put)(GString *out, Value value);
 struct LineWriter {
     const BqWriter *writer;
     const Batch *batch;
-    Put *puts; /* for each column */
+    Put puts[]; /* for each column */
 };
 
 static gboolean is_word(Value value, const char *word)
@@ -199,17 +198,12 @@ static Put put_for(const char *type)
 
 LineWriter *bq_lines_new(const BqWriter *writer, const Batch *batch)
 {
-    LineWriter *lines = g_new(LineWriter, 1);
-    *lines = (LineWriter){writer, batch, g_new(Put, writer->sql.columns->len)};
+    LineWriter *lines = g_malloc(sizeof(LineWriter) + writer->sql.columns->len * sizeof(Put));
+    lines->writer = writer;
+    lines->batch = batch;
     FOR_EACH(const SqlColumn, column, writer->sql.columns)
         lines->puts[column_index] = put_for(column->type);
     return lines;
-}
-
-void bq_lines_free(LineWriter *lines)
-{
-    g_free((gpointer)lines->puts);
-    g_free(lines);
 }
 
 static GString *put_number(GString *out, const char *before, gint64 number)
@@ -243,7 +237,7 @@ char *bq_line(const LineWriter *lines, guint row, gboolean key_only, GString *ou
     g_string_append_c(out, '{');
     FOR_EACH(const SqlColumn, column, lines->writer->sql.columns) {
         Cell cell = batch_row(batch, row)[column_index];
-        if (cell.length < 0 || (key_only && !strv_has(lines->writer->plan->key, column->field)))
+        if (cell.length < 0 || (key_only && !column->in_key))
             continue;
         g_string_append(put_number(out, "\"c", column->number), "\":\"");
         Value value = {batch_value(batch, cell), cell.length,

@@ -62,7 +62,7 @@ static gboolean add_columns(BqWriter *writer, GError **error)
     json_object_foreach(expected, name, type)
         if (!json_object_get(writer->live, name))
             g_string_append_printf(list_next(missing), "%s%s %s", exists ? "ADD COLUMN IF NOT EXISTS " : "",
-                                   KEEP(writer, bq_quote(name)), json_string_value(type));
+                                   QUOTED(writer, name), json_string_value(type));
     if (missing->len == 0)
         return bq_commit(writer, NULL, error);
     if (exists)
@@ -77,23 +77,21 @@ static gboolean add_columns(BqWriter *writer, GError **error)
 static gboolean describe_table(BqWriter *writer, GError **error)
 {
     SqlTable *table = &writer->sql;
-    g_autoptr(GPtrArray) columns = sql_columns_new();
-    FOR_EACH(const Column, column, writer->schema->columns) {
-        const char *name = record_column(&writer->record.base, column->name);
-        const char *type = json_text(writer->live, name);
-        if (!type)
+    sql_table_set_fields(table, writer->schema);
+    FOR_EACH(SqlColumn, column, table->columns) {
+        const char *name = record_column(&writer->record.base, column->field);
+        column->name = bq_quote(name);
+        column->type = g_strdup(json_text(writer->live, name));
+        column->number = schema_index(writer->record.base.fields, column->field);
+        if (!column->type)
             return fail_as(error, ERROR_TRANSIENT, "column %s was dropped while it was being written", name);
-        sql_columns_add(columns,
-                        (SqlColumn){column->name, bq_quote(name), g_strdup(type),
-                                    .number = schema_index(writer->record.base.fields, column->name)});
     }
-    sql_table_set_columns(table, g_steal_pointer(&columns));
     table->stored = bq_stored(writer);
     table->has_deleted_at = json_object_get(writer->live, COLUMN_DELETED_AT) != NULL;
     const char *name;
     json_t *type;
     json_object_foreach(writer->live, name, type)
-        if (!g_str_has_prefix(name, RESERVED_PREFIX) && !sql_has_column(table, KEEP(writer, bq_quote(name))))
+        if (!g_str_has_prefix(name, RESERVED_PREFIX) && !sql_has_column(table, QUOTED(writer, name)))
             texts_keep(table->others, bq_quote(name));
     return TRUE;
 }

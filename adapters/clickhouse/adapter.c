@@ -4,25 +4,6 @@
 
 #define SPANS_ROLE "sightings" /* in the stored name */
 
-extern const Adapter clickhouse_adapter;
-
-static Destination *open_destination(const json_t *config, const char *database, const Host *host,
-                                     GError **error)
-{
-    if (database)
-        return fail_null(error, ERROR_INVALID,
-                         "name a ClickHouse database in `destination.table.schema`, not in `database_name`");
-    Ch *ch = ch_connect(json_text(config, "url"), host, error);
-    if (ch)
-        ch->base.adapter = &clickhouse_adapter;
-    return (Destination *)ch;
-}
-
-static void close_destination(Destination *destination)
-{
-    ch_close((Ch *)destination);
-}
-
 static const Member MEMBERS[] = {
     {"exchange", MEMBER_JSON, offsetof(ChRecord, exchange)},
     {"pending", MEMBER_JSON, offsetof(ChRecord, pending)},
@@ -37,11 +18,11 @@ static const Member MEMBERS[] = {
 static ChWriter *writer_new(Destination *destination, const Target *target, const WritePlan *plan)
 {
     ChWriter *writer = g_new(ChWriter, 1);
-    *writer = (ChWriter){(Ch *)destination,
+    *writer = (ChWriter){sql_table_new(NULL, plan),
+                         (Ch *)destination,
                          target,
                          plan,
                          .names = texts_new(),
-                         .texts = texts_new(),
                          .record.base.own = MEMBERS,
                          .tables = json_object(),
                          .live = json_array(),
@@ -68,13 +49,13 @@ static void detach(gpointer driver)
     if (writer->has_incoming && !writer->has_pending)
         ch_run(writer, NULL, "DROP TABLE IF EXISTS %s", writer->incoming);
     g_ptr_array_unref(writer->names);
-    g_ptr_array_unref(writer->texts);
+    sql_table_clear(&writer->sql);
     record_clear(&writer->record.base);
     json_decref(writer->tables);
     json_decref(writer->live);
     json_decref(writer->blocks);
     schema_replace(&writer->schema, NULL);
-    g_clear_pointer(&writer->columns, g_ptr_array_unref);
+    g_free(writer->types);
     g_free(writer->waiting_columns);
     g_string_free(writer->buffer, TRUE);
     advance_clear(&writer->gathered);
@@ -157,8 +138,9 @@ const Adapter clickhouse_adapter = {
     .default_schema = "default",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN},
-    .open = open_destination,
-    .close = close_destination,
+    .size = sizeof(Ch),
+    .open = ch_open,
+    .close = ch_close,
     .attach = attach,
     .detach = detach,
     .begin = begin,

@@ -26,10 +26,10 @@ static const char *guard(const ChWriter *writer, gboolean with_identity)
     FOR_EACH_STRING(key, keys) {
         const json_t *value = json_object_get(writer->record.base.stored, key);
         ch_append(sql, " OR anyIf(value, key = %L) != %L", key,
-                  value ? texts_keep(writer->texts, json_to_text(value)) : "");
+                  value ? texts_keep(writer->sql.texts, json_to_text(value)) : "");
     }
     ch_append(sql, ") FROM %s FINAL WHERE table_name = %L) = 0", writer->ledger, writer->target->table);
-    return texts_keep_string(writer->texts, sql);
+    return texts_keep_string(writer->sql.texts, sql);
 }
 
 static gboolean store(ChWriter *writer, gboolean with_identity, GError **error)
@@ -41,7 +41,7 @@ static gboolean store(ChWriter *writer, gboolean with_identity, GError **error)
     g_autoptr(json_t) changes = record_commit(&writer->record.base);
     g_autoptr(GString) pairs = g_string_new(NULL);
     json_object_foreach(changes, key, value)
-        ch_append(list_next(pairs), "(%L, %L)", key, texts_keep(writer->texts, json_to_text(value)));
+        ch_append(list_next(pairs), "(%L, %L)", key, texts_keep(writer->sql.texts, json_to_text(value)));
     return pairs->len == 0 ||
            ch_run(writer, error,
                   "INSERT INTO %s SELECT %L, pair.1, pair.2, (SELECT max(revision) + 1 FROM %s)"
@@ -78,35 +78,26 @@ gboolean ch_hold(ChWriter *writer, GError **error)
     return record_check_held(&writer->record.base, writer->target, identity, error);
 }
 
-/* Sets *name to the shadow of another worker, if there is one. */
-static gboolean find_other_shadow(ChWriter *writer, char **name, GError **error)
-{
-    g_autoptr(json_t) rows = ch_query(
-        writer, error,
-        "SELECT name FROM system.tables WHERE database = %L AND startsWith(name, '%sshadow') AND name != %L",
-        writer->target->schema, writer->scratch, ch_scratch_name(writer, "shadow", writer->target->fence));
-    *name = g_strdup(json_text(json_array_get(rows, 0), "name"));
-    return rows != NULL;
-}
-
 /* Rows written while another worker builds a shadow would go with the old table, so they wait. A worker that
  * lets many turns pass is taken for dead: without its shadow it can exchange nothing. */
 gboolean ch_insert(ChWriter *writer, const char *sql, const GString *data, GError **error)
 {
-    const char *held = guard(writer, writer->has_shadow);
+    const char *other_shadows = TEXT(
+        writer, "system.tables WHERE database = %L AND startsWith(name, '%sshadow') AND name != %L",
+        writer->target->schema, writer->scratch, ch_scratch_name(writer, "shadow", writer->target->fence));
     const char *guarded =
-        TEXT(writer,
-             "%s AND %s AND (SELECT throwIf(count() > 0) FROM system.tables WHERE database = %L"
-             " AND startsWith(name, '%sshadow') AND name != %L) = 0%s",
-             sql, held, writer->target->schema, writer->scratch,
-             ch_scratch_name(writer, "shadow", writer->target->fence), data ? " FORMAT RowBinary" : "");
+        TEXT(writer, "%s AND %s AND (SELECT throwIf(count() > 0) FROM %s) = 0%s", sql,
+             guard(writer, writer->has_shadow), other_shadows, data ? " FORMAT RowBinary" : "");
     for (guint pauses = 0;; pauses++) {
         g_autoptr(GError) failure = NULL;
         g_autoptr(json_t) rows = ch_send(writer->ch, writer->turn, guarded, data, &failure);
-        g_autofree char *other = NULL;
         if (rows)
             return TRUE;
-        if (writer->ch->last_code != CH_GUARD_FAILED || !find_other_shadow(writer, &other, NULL) || !other)
+        g_autoptr(json_t) others = writer->ch->last_code == CH_GUARD_FAILED
+                                       ? ch_query(writer, NULL, "SELECT name FROM %s", other_shadows)
+                                       : NULL;
+        const char *other = json_text(json_array_get(others, 0), "name");
+        if (!other)
             return fail_with(error, &failure);
         if (pauses == MOST_SHADOW_PAUSES)
             return ch_run(writer, error, "DROP TABLE IF EXISTS %I.%I", writer->target->schema, other) &&

@@ -1,8 +1,6 @@
 /* The PostgreSQL driver's entry points. */
 #include "adapters/postgres/writer.h"
 
-extern const Adapter postgres_adapter;
-
 enum { OLDEST_MAJOR = 15, COUNTED_BYTES = 8 << 20 /* a larger table's rows are estimated */ };
 
 static void close_destination(Destination *base)
@@ -12,23 +10,21 @@ static void close_destination(Destination *base)
     g_ptr_array_unref(destination->writers);
     g_free((char *)destination->options.url);
     g_free((char *)destination->options.database);
-    g_free(destination);
 }
 
-static Destination *open_destination(const json_t *config, const char *database, const Host *host,
-                                     GError **error)
+static gboolean open_destination(Destination *base, const json_t *config, const char *database,
+                                 const Host *host, GError **error)
 {
-    PgDestination *destination = g_new(PgDestination, 1);
-    g_autoptr(Destination) base = &destination->base;
-    PgOptions options = {g_strdup(json_text(config, "url")),
-                         g_strdup(database),
-                         PG_PATIENCE_DATA,
-                         OLDEST_MAJOR,
-                         host,
-                         .moves_rows = TRUE};
-    *destination =
-        (PgDestination){{&postgres_adapter}, pg_connect(&options, error), options, g_ptr_array_new()};
-    return destination->pg ? g_steal_pointer(&base) : NULL;
+    PgDestination *destination = (PgDestination *)base;
+    destination->writers = g_ptr_array_new();
+    destination->options = (PgOptions){g_strdup(json_text(config, "url")),
+                                       g_strdup(database),
+                                       PG_PATIENCE_DATA,
+                                       OLDEST_MAJOR,
+                                       host,
+                                       .moves_rows = TRUE};
+    destination->pg = pg_connect(&destination->options, error);
+    return destination->pg != NULL;
 }
 
 static int binary_major(const Destination *destination)
@@ -56,6 +52,7 @@ static PgWriter *writer_new(PgDestination *destination, const Target *target, co
                          target,
                          plan,
                          .record = &writer->ledger.record,
+                         .place = place,
                          .stage = companion(target, "stage"),
                          .seen = companion(target, "seen"),
                          .versions = companion(target, "versions"),
@@ -70,9 +67,7 @@ static void detach(gpointer driver)
     PgWriter *writer = driver;
     pg_end(writer->pg, FALSE, NULL);
     loaders_close(&writer->loaders);
-    guint place;
-    if (g_ptr_array_find(writer->destination->writers, writer, &place))
-        writer->destination->writers->pdata[place] = NULL;
+    writer->destination->writers->pdata[writer->place] = NULL;
     g_free(writer->stage);
     g_free(writer->seen);
     g_free(writer->versions);
@@ -226,8 +221,9 @@ static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GE
     loaders_close(&writer->loaders);
     return table_begin(writer, writer->schema, idle ? NO_WAIT : "", error) &&
            (!staged || stage_publish(writer, tally, error)) && clear_columns(writer, error) &&
-           keys_build(writer, error) && keys_index_layout(writer, error) && latest_refresh(writer, error) &&
-           count_rows(writer, tally, error) && end_read(writer, advance, error);
+           keys_build(writer, error) && keys_index_layout(writer, writer->sql.name, error) &&
+           latest_refresh(writer, error) && count_rows(writer, tally, error) &&
+           end_read(writer, advance, error);
 }
 
 /* The comparing takes no lock, so events go on landing. */
@@ -265,6 +261,7 @@ const Adapter postgres_adapter = {
     .default_schema = "public",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN, .merges_repeats_cheaply = TRUE},
+    .size = sizeof(PgDestination),
     .open = open_destination,
     .close = close_destination,
     .pg_binary_major = binary_major,
