@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "state/migrate.h"
@@ -84,6 +85,18 @@ static gboolean offer_local(const DataFolder *folder, Store *store, GError **err
     return saved != NULL;
 }
 
+/* Whoever held this very lock file before, since the machine started, has ended. So an embedded state stays
+ * the same copy when its controller restarts, and need not wait for its own former self to fall silent. */
+static char *embedded_home(const DataFolder *folder)
+{
+    g_autofree char *boot = NULL;
+    struct stat lock;
+    if (!folder->embedded || !folder->lock || fstat(folder->lock, &lock) != 0 ||
+        !g_file_get_contents("/proc/sys/kernel/random/boot_id", &boot, NULL, NULL))
+        return NULL;
+    return g_strdup_printf("%s/%lu/%lu", g_strstrip(boot), lock.st_dev, lock.st_ino);
+}
+
 Store *data_folder_store(const DataFolder *folder, const Arguments *arguments, guint connections,
                          GError **error)
 {
@@ -91,5 +104,7 @@ Store *data_folder_store(const DataFolder *folder, const Arguments *arguments, g
     g_autoptr(Pool) state = state_open(url, connections, error);
     Vault *vault = state ? data_folder_vault(folder, arguments, error) : NULL;
     g_autoptr(Store) store = vault ? store_new(g_steal_pointer(&state), vault) : NULL;
+    if (store)
+        store->home = embedded_home(folder);
     return store && (!folder->embedded || offer_local(folder, store, error)) ? g_steal_pointer(&store) : NULL;
 }

@@ -30,6 +30,11 @@ void host_wait_end(const Host *host)
     host_wait_begin(host, REASON_NONE, NULL);
 }
 
+StateCopy host_state_copy(const Host *host)
+{
+    return host && host->state_copy ? host->state_copy(host) : 0;
+}
+
 gboolean host_sleep(const Host *host, gint64 duration, GError **error)
 {
     gint64 end = g_get_monotonic_time() + duration;

@@ -3,6 +3,7 @@
 
 #include "core/json.h"
 #include "core/reason.h"
+#include "core/state_copy.h"
 
 typedef struct Host Host;
 
@@ -26,6 +27,8 @@ struct Host {
     void (*report)(const Host *host, const char *activity);
     /* See host_wait_begin(). REASON_NONE ends the wait. */
     void (*waits)(const Host *host, ReasonKind kind, const char *message);
+    /* The copy of the state that this work is done for. */
+    StateCopy (*state_copy)(const Host *host);
     /* Whether that stream still writes that entity to a table of that name. */
     gboolean (*still_writes)(const Host *host, const char *stream_id, const char *entity, const char *table);
     /* Whether the job of that stream with that fence is still in hand. TRUE when that cannot be told. */
@@ -47,6 +50,8 @@ void host_report(const Host *host, const char *activity);
  * kind's patience. It is cheap, and may be said again with another message. The job's end ends it too. */
 void host_wait_begin(const Host *host, ReasonKind kind, const char *message);
 void host_wait_end(const Host *host);
+/* 0 when there is no such callback. */
+StateCopy host_state_copy(const Host *host);
 /* Sleeps for `duration` microseconds, or until the work should stop. */
 gboolean host_sleep(const Host *host, gint64 duration, GError **error);
 /* Waits for `events` (of poll.h) on a descriptor: ERROR_TRANSIENT after `patience` seconds without any. */

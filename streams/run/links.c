@@ -49,6 +49,11 @@ static void waits(const Host *host, ReasonKind kind, const char *message)
     pulse_set_wait(links->pulse, host == &links->source_host ? SIDE_SOURCE : SIDE_DESTINATION, kind, message);
 }
 
+static StateCopy state_copy(const Host *host)
+{
+    return ((Links *)host->context)->store->copy;
+}
+
 static gboolean still_writes(const Host *host, const char *stream_id, const char *entity, const char *table)
 {
     return entity_still_written(((Links *)host->context)->store, stream_id, entity, table);
@@ -85,12 +90,14 @@ Links *links_new(Store *store)
                                 .hold_requests = hold_requests,
                                 .report = report,
                                 .waits = waits,
+                                .state_copy = state_copy,
                                 .renew = renew_for_links,
                                 .run_alone = run_alone_for_links,
                                 .context = links};
     links->destination_host = (Host){.cancelled = writing_is_cancelled,
                                      .report = report,
                                      .waits = waits,
+                                     .state_copy = state_copy,
                                      .still_writes = still_writes,
                                      .still_holds = still_holds,
                                      .context = links};

@@ -17,6 +17,7 @@ void store_free(Store *store)
     pool_free(store->state);
     vault_free(store->vault);
     g_free(store->public_url);
+    g_free(store->home);
     g_clear_pointer(&store->facts, g_hash_table_unref);
     g_clear_pointer(&store->connectors, g_hash_table_unref);
     g_free(store);

@@ -14,6 +14,10 @@ typedef struct {
     Pool *state;
     Vault *vault;
     char *public_url; /* where providers reach this controller; NULL when it opens no port */
+    char *home;       /* tells an embedded state from its copies, across restarts; or NULL */
+    /* Both are known by the time that any job is taken. */
+    _Atomic gint64 installation;
+    _Atomic StateCopy copy;
     GMutex facts_lock;
     GHashTable *facts; /* connections' facts by id, kept until their version changes */
     ExecPolicy exec;   /* its paths are borrowed */

@@ -2,6 +2,7 @@
 
 #include "core/cron.h"
 #include "streams/store/jobs.h"
+#include "streams/store/owners.h"
 
 #define REPLICA_LOCKS "1464158546" /* "WEIR" */
 #define PRUNE_STEP "20000"
@@ -22,7 +23,7 @@ static gboolean announce(Pg *pg, gint32 replica, GError **error)
 Upkeep *upkeep_open(Store *store, gint32 replica, GError **error)
 {
     g_autoptr(Pg) pg = pool_connect(store->state, error);
-    if (!pg || !announce(pg, replica, error))
+    if (!pg || !store_learn_copy(store, pg, error) || !announce(pg, replica, error))
         return NULL;
     Upkeep *upkeep = g_new(Upkeep, 1);
     *upkeep = (Upkeep){g_steal_pointer(&pg), replica};

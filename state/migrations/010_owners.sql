@@ -1,0 +1,10 @@
+-- Who this state is to the tables and slots that it uses. core/state_copy.h explains `copy` and `home`.
+CREATE TABLE installation (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    id bigint NOT NULL DEFAULT ('x' || right(gen_random_uuid()::text, 12))::bit(48)::bigint,
+    copy bigint,
+    home text
+);
+INSERT INTO installation DEFAULT VALUES;
+
+ALTER TABLE streams ADD taken_over_at timestamptz;  -- by the last `weir sync takeover`
