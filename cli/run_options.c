@@ -55,7 +55,8 @@ gboolean read_run_options(const Arguments *arguments, RunOptions *options, GErro
 {
     gint64 connections;
     if (!flag_number(arguments, "lanes", 0, 16, &connections, error) ||
-        !flag_number(arguments, "handover-rows", 1, G_MAXINT64 / 2, &options->handover_rows, error))
+        !flag_number(arguments, "handover-rows", 1, G_MAXINT64 / 2, &options->handover_rows, error) ||
+        !flag_duration(arguments, "snapshot-limit", &options->snapshot_limit, error))
         return FALSE;
     options->connections =
         connections ? connections : CLAMP(g_get_num_processors() / 2, 1, MOST_USUAL_CONNECTIONS);

@@ -9,6 +9,7 @@
 #include "cli/programs.h"
 #include "cli/run_options.h"
 #include "core/log.h"
+#include "core/network.h"
 #include "core/private_file.h"
 #include "core/redact.h"
 #include "streams/store/connections_file.h"
@@ -26,6 +27,7 @@ typedef struct {
     Controller controller;
     Server *server;
     Workers *workers;
+    NetworkWatch *network;
 } Serving;
 
 static void serving_clear(Serving *serving)
@@ -41,6 +43,7 @@ static void serving_clear(Serving *serving)
     g_clear_pointer(&controller->intake, intake_free);
     g_clear_pointer(&controller->store, store_free);
     data_folder_close(&serving->folder);
+    g_clear_pointer(&serving->network, network_watch_stop);
     g_strfreev(serving->exec.private_paths);
     g_free(serving->app_key);
     g_free(serving->mirror_folder);
@@ -201,6 +204,7 @@ static int serve(const Arguments *arguments, GError **error)
     sigaddset(&stop, SIGTERM);
     sigaddset(&stop, SIGINT);
     pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    serving.network = network_watch_start();
     if (!assemble(&serving, error))
         return EXIT_FAILURE;
     if (flag_is_set(arguments, "once"))
@@ -247,6 +251,8 @@ const Command SERVE_COMMANDS[] = {
                       "0"),
               SETTING("handover-rows", "N", "Rows after which a long run lets waiting ones go first",
                       "5000000"),
+              SETTING("snapshot-limit", "TIME",
+                      "After which a read that can resume takes a new snapshot of its database", "15m"),
               SETTING("allow-exec-connectors", NULL,
                       "Run the programs of the workspace's Airbyte and Singer connectors"),
               EXEC_LIMIT_FLAGS, SETTING("verbose", NULL, "Also log runs that change nothing"))),

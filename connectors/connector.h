@@ -49,6 +49,7 @@ struct ReadRequest {
     guint connections;      /* that a large read may use at once; 0 for no more than its own */
     guint batch_rows;       /* for batch_is_full() */
     gboolean takes_repeats; /* a row that a resumed read sends again is stored only once */
+    gboolean is_staged;     /* its rows will show all at once, as what the source held */
     BatchSink sink;
 };
 
@@ -59,6 +60,9 @@ struct Connector {
     const WebhookDriver *webhooks; /* NULL when the source sends none */
     const LogDriver *log;          /* NULL when the source has none to follow */
     gboolean takes_queries, takes_named_queries;
+    /* A read keeps locks and old versions of rows in the source, until it returns. One that fails has let go
+     * of them by then, though its source is not closed yet. */
+    gboolean holds_snapshot;
     gconstpointer data; /* the driver's own, such as its manifest */
 
     /* Optional. The catalog, when it is known without asking the source. `config` holds no secrets. */

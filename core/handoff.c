@@ -47,6 +47,16 @@ gboolean handoff_take(Handoff *handoff, gpointer *item, GError **error)
     return TRUE;
 }
 
+gboolean handoff_is_ready(Handoff *handoff, gint64 patience)
+{
+    gint64 until = g_get_monotonic_time() + patience;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&handoff->lock);
+    while (!handoff->offered && !handoff->ended)
+        if (!g_cond_wait_until(&handoff->changed, &handoff->lock, until))
+            return FALSE;
+    return TRUE;
+}
+
 void handoff_wake(Handoff *handoff)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&handoff->lock);

@@ -15,6 +15,8 @@ typedef gboolean (*Producer)(Handoff *handoff, gpointer context, GError **error)
 Handoff *handoff_start(const char *thread_name, Producer produce, gpointer context, GDestroyNotify free_item);
 /* Waits for the next item. Once the producer has returned, sets *item to NULL and gives its result. */
 gboolean handoff_take(Handoff *handoff, gpointer *item, GError **error);
+/* Waits up to `patience` microseconds until handoff_take() would not have to. */
+gboolean handoff_is_ready(Handoff *handoff, gint64 patience);
 /* Ends a handoff_wait() that is under way, so that the producer looks at its context again. */
 void handoff_wake(Handoff *handoff);
 /* Tells the producer to stop, and waits until it has returned. */

@@ -1,7 +1,8 @@
 /* The PostgreSQL driver's entry points. */
 #include "adapters/postgres/writer.h"
+#include "core/pg/locks.h"
 
-enum { OLDEST_MAJOR = 15, COUNTED_BYTES = 8 << 20 /* a larger table's rows are estimated */ };
+enum { OLDEST_MAJOR = 15 };
 
 static void close_destination(Destination *base)
 {
@@ -23,7 +24,7 @@ static gboolean open_destination(Destination *base, const json_t *config, const 
                                        OLDEST_MAJOR,
                                        host,
                                        .moves_rows = TRUE};
-    destination->pg = pg_connect(&destination->options, error);
+    destination->pg = pg_connect_with_lookout(&destination->options, error);
     return destination->pg != NULL;
 }
 
@@ -59,6 +60,7 @@ static PgWriter *writer_new(PgDestination *destination, const Target *target, co
                          .incoming = g_strdup_printf("pg_temp._weir_incoming_%u", place)};
     ledger_init(&writer->ledger, target, destination->options.host);
     writer->sql.name = writer->sql.stored = writer->ledger.table;
+    ledger_set_subject(&writer->ledger, writer->pg);
     return writer;
 }
 
@@ -199,7 +201,7 @@ static gboolean count_rows(const PgWriter *writer, Tally *tally, GError **error)
         "SELECT CASE WHEN relpages > 0 AND reltuples > 0 AND pg_relation_size(oid) > %d"
         " THEN (reltuples::float8 / relpages * pg_relation_size(oid) / current_setting('block_size')::int)::bigint"
         " ELSE (SELECT count(*) FROM %s) END FROM pg_class WHERE oid = %L::regclass",
-        (gint64)COUNTED_BYTES, writer->sql.name, writer->sql.name);
+        (gint64)SMALL_TABLE_BYTES, writer->sql.name, writer->sql.name);
     if (result)
         tally->table_rows = pg_int(result, 0, 0);
     return result != NULL;
@@ -221,9 +223,8 @@ static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GE
     loaders_close(&writer->loaders);
     return table_begin(writer, writer->schema, idle ? NO_WAIT : "", error) &&
            (!staged || stage_publish(writer, tally, error)) && clear_columns(writer, error) &&
-           keys_build(writer, error) && keys_index_layout(writer, writer->sql.name, error) &&
-           latest_refresh(writer, error) && count_rows(writer, tally, error) &&
-           end_read(writer, advance, error);
+           latest_refresh(writer, error) && keys_complete(writer, error) &&
+           count_rows(writer, tally, error) && end_read(writer, advance, error);
 }
 
 /* The comparing takes no lock, so events go on landing. */

@@ -40,8 +40,10 @@ gboolean latest_refresh(const PgWriter *writer, GError **error)
     g_autofree char *hash = digest_hex(TEXT(writer, "%s %s", query, pg_text(table, 0, 0)), 8);
     const char *wanted = TEXT(writer, COMMENT "%s", hash);
     return g_strcmp0(comment, wanted) == 0 ||
-           pg_runf(writer->pg, NULL, error, "CREATE OR REPLACE VIEW %s AS %s; COMMENT ON VIEW %s IS %L", view,
-                   query, view, wanted);
+           alter_briefly(writer,
+                         TEXT(writer, "CREATE OR REPLACE VIEW %s AS %s; COMMENT ON VIEW %s IS %L", view,
+                              query, view, wanted),
+                         error);
 }
 
 gboolean latest_drop(const PgWriter *writer, GString *grants, GError **error)
@@ -57,5 +59,5 @@ gboolean latest_drop(const PgWriter *writer, GString *grants, GError **error)
                   view);
     if (rights)
         g_string_append(grants, PQgetvalue(rights, 0, 0));
-    return rights && pg_runf(writer->pg, NULL, error, "DROP VIEW %s", view);
+    return rights && alter_briefly(writer, TEXT(writer, "DROP VIEW %s", view), error);
 }

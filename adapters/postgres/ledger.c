@@ -2,6 +2,7 @@
 
 #include "core/digest.h"
 #include "core/error.h"
+#include "core/pg/connect.h"
 #include "core/pg/quote.h"
 
 static const char MAKE_LEDGER[] =
@@ -33,7 +34,6 @@ static const Member MEMBERS[] = {
     "stream_id, entity, identity, read_fence, event_fence, shape, load_started_at, filled_from, filled_until"
 #define FENCE_IN_NAME "substring(application_name FROM '^' || %L || '(\\d{1,18})$')::bigint"
 #define OWN_SESSIONS "FROM pg_stat_activity WHERE datname = current_database() AND usename = session_user"
-#define STATE_TIMED_OUT "57014"
 
 void ledger_init(Ledger *ledger, const Target *target, const Host *host)
 {
@@ -51,6 +51,12 @@ void ledger_clear(Ledger *ledger)
     g_free(ledger->name);
     g_free(ledger->rejects);
     g_free(ledger->table);
+}
+
+void ledger_set_subject(const Ledger *ledger, Pg *pg)
+{
+    g_autofree char *table = g_strjoin(".", ledger->target->schema, ledger->target->table, NULL);
+    pg_set_subject(pg, table);
 }
 
 gboolean ledger_exists(const Ledger *ledger, Pg *pg, gboolean *exists, GError **error)
@@ -115,23 +121,43 @@ static gboolean stop_abandoned(const Ledger *ledger, Pg *pg, Lane lane, GError *
     return fences != NULL;
 }
 
-/* Waits in spells, and between them looks at who is in the way. The transaction may already hold rows. */
+static gboolean other_lane_works(const Ledger *ledger, Pg *pg, gboolean *works, GError **error)
+{
+    g_autofree char *name =
+        session_name(ledger, ledger->target->lane == LANE_READS ? LANE_EVENTS : LANE_READS);
+    g_autoptr(PGresult) found =
+        pg_queryf(pg, error,
+                  "SELECT " OWN_SESSIONS
+                  " AND starts_with(application_name, %L) AND wait_event_type IS DISTINCT FROM 'Lock'",
+                  name);
+    *works = PQntuples(found) > 0;
+    return found != NULL;
+}
+
+/* Waits in spells, and between them looks at who is in the way. The table's other lane is waited for as long
+ * as it works. Anyone else gets two spells, as the first may have ended with the ending of a frozen worker.
+ * The transaction may already hold rows. */
 static gboolean await_row(const Ledger *ledger, Pg *pg, const char *add, GError **error)
 {
-    for (;;) {
+    for (guint fruitless = 0;;) {
         g_autoptr(GError) failure = NULL;
+        gboolean is_taking_turns;
         if (pg_runf(
                 pg, NULL, &failure,
-                "SAVEPOINT waiting; SET LOCAL statement_timeout = '2s'; %s"
-                "SELECT FROM %s WHERE table_name = %L FOR UPDATE; SET LOCAL statement_timeout = 0; RELEASE waiting",
+                "SAVEPOINT waiting; SET LOCAL lock_timeout = '2s'; %s"
+                "SELECT FROM %s WHERE table_name = %L FOR UPDATE; SET LOCAL lock_timeout = " PG_LOCK_TIMEOUT
+                "; RELEASE waiting",
                 add, ledger->name, ledger->target->table))
             return TRUE;
-        if (PQtransactionStatus(pg_raw(pg)) != PQTRANS_INERROR ||
-            g_strcmp0(pg_error_state(pg), STATE_TIMED_OUT) != 0)
+        if (PQtransactionStatus(pg_raw(pg)) != PQTRANS_INERROR || !error_is(failure, ERROR_BLOCKED))
             return fail_with(error, &failure);
         if (!pg_script(pg, "ROLLBACK TO waiting; RELEASE waiting", error) ||
-            !stop_abandoned(ledger, pg, LANE_READS, error) || !stop_abandoned(ledger, pg, LANE_EVENTS, error))
+            !stop_abandoned(ledger, pg, LANE_READS, error) ||
+            !stop_abandoned(ledger, pg, LANE_EVENTS, error) ||
+            !other_lane_works(ledger, pg, &is_taking_turns, error))
             return FALSE;
+        if (!is_taking_turns && ++fruitless == 2)
+            return fail_with(error, &failure);
     }
 }
 
@@ -182,6 +208,7 @@ gboolean ledger_begin(Ledger *ledger, Pg *pg, const char *settings, GError **err
 {
     g_autofree char *opening = ledger_opening(ledger, settings), *identity = NULL;
     gint64 column_changes = ledger->record.column_changes;
+    ledger_set_subject(ledger, pg);
     return load_keys(ledger, pg, opening, "", SHARED_KEYS, &identity, error) &&
            record_check_held(&ledger->record, ledger->target, identity, error) &&
            (ledger->record.column_changes == column_changes ||

@@ -23,6 +23,8 @@ typedef struct {
 void ledger_init(Ledger *ledger, const Target *target, const Host *host);
 void ledger_clear(Ledger *ledger);
 
+/* Has errors about locks name the table. */
+void ledger_set_subject(const Ledger *ledger, Pg *pg);
 gboolean ledger_exists(const Ledger *ledger, Pg *pg, gboolean *exists, GError **error);
 gboolean ledger_make(const Ledger *ledger, Pg *pg, GError **error);
 /* The statements that start a transaction which a successor can end, then `settings`. */

@@ -100,6 +100,7 @@ static gboolean connect_loaders(PgWriter *writer, const char *relation, guint co
         Pg *pg = pg_connect(&writer->destination->options, NULL);
         if (!pg)
             break;
+        ledger_set_subject(&writer->ledger, pg);
         g_queue_push_tail(&writer->loaders.idle, pg);
     }
     return plain != NULL;
@@ -131,9 +132,8 @@ gboolean loaders_write(gpointer driver, Batch *batch, const Advance *advance, Ta
         return FALSE;
     g_ptr_array_set_size(writer->sql.texts, 0);
     Loader *loader = g_new(Loader, 1);
-    /* The timeout is for someone else's lock, queued between this batch and an earlier one. */
     *loader = (Loader){g_queue_pop_head(&loaders->idle), .batch = batch_take(batch),
-                       .begin = ledger_opening(&writer->ledger, NO_WAIT "SET LOCAL lock_timeout = '10s';"),
+                       .begin = ledger_opening(&writer->ledger, NO_WAIT),
                        .target = sql_format("%s (%s)", relation, COLUMN_LIST(writer))};
     advance_hold(&loader->advance, advance);
     loader->thread = g_thread_new("loader", load, loader);

@@ -139,12 +139,14 @@ static gboolean merge_stage(PgWriter *writer, Tally *tally, GError **error)
     return pg_script(writer->pg, "ROLLBACK TO merging", error) && replace_all(writer, tally, error);
 }
 
-/* Readies the stage for joining. */
+/* Readies the stage for joining. A lock that is in the way is met first, and not after that work. */
 static gboolean prepare(const PgWriter *writer, GError **error)
 {
     const char *joined =
         writer->sql.key->len ? KEY_LIST(writer) : ((SqlColumn *)writer->sql.columns->pdata[0])->name;
-    return pg_runf(writer->pg, NULL, error, "SET LOCAL work_mem = '64MB'; ANALYZE %s (%s)", writer->stage,
+    return pg_runf(writer->pg, NULL, error,
+                   "LOCK %s IN %s MODE; SET LOCAL work_mem = '64MB'; ANALYZE %s (%s)", writer->sql.name,
+                   writer->plan->publish == PUBLISH_COMPARE ? "ACCESS SHARE" : "ROW EXCLUSIVE", writer->stage,
                    joined) &&
            rows_drop_repeats(writer, TRUE, error);
 }

@@ -106,8 +106,11 @@ static gboolean append_growth(const PgWriter *writer, const json_t *existing, GS
     return widens;
 }
 
-static gboolean explain_blocked(const PgWriter *writer, GError **error)
+static gboolean explain_not_widened(const PgWriter *writer, GError **error)
 {
+    if (error && error_is(*error, ERROR_BLOCKED))
+        return fail_context(
+            error, "a column needs a wider type, which takes a time when nobody else uses the table");
     const char *state = pg_error_state(writer->pg);
     if (!g_str_equal(state, "0A000") && !g_str_equal(state, "2BP01"))
         return FALSE;
@@ -128,8 +131,8 @@ static gboolean grow_table(const PgWriter *writer, const json_t *existing, GErro
         return TRUE;
     writer->record->column_changes++;
     if ((widens && !latest_drop(writer, grants, error)) ||
-        !pg_runf(writer->pg, NULL, error, "ALTER TABLE %s %s", writer->sql.name, actions->str + 1))
-        return explain_blocked(writer, error);
+        !alter_table(writer, TEXT(writer, "ALTER TABLE %s %s", writer->sql.name, actions->str + 1), error))
+        return widens && explain_not_widened(writer, error);
     return grants->len == 0 || !plan_numbers_versions(writer->plan) ||
            (latest_refresh(writer, error) && pg_script(writer->pg, grants->str, error));
 }
@@ -140,8 +143,9 @@ static gboolean grow_stage(const PgWriter *writer, GError **error)
     g_autoptr(GString) actions = g_string_new(NULL);
     if (json_is_object(existing))
         append_growth(writer, existing, actions);
-    return existing && (actions->len == 0 || pg_runf(writer->pg, NULL, error, "ALTER TABLE %s %s",
-                                                     writer->stage, actions->str + 1));
+    return existing &&
+           (actions->len == 0 ||
+            alter_briefly(writer, TEXT(writer, "ALTER TABLE %s %s", writer->stage, actions->str + 1), error));
 }
 
 static gboolean fit(PgWriter *writer, GError **error)
@@ -208,7 +212,8 @@ gboolean table_drop_stage(PgWriter *writer, GError **error)
 {
     writer->has_seen = FALSE;
     writer->record->staged_rows = 0;
-    return pg_runf(writer->pg, NULL, error, "DROP TABLE IF EXISTS %s, %s", writer->stage, writer->seen);
+    return alter_briefly(writer, TEXT(writer, "DROP TABLE IF EXISTS %s, %s", writer->stage, writer->seen),
+                         error);
 }
 
 gboolean table_make_incoming(PgWriter *writer, GError **error)

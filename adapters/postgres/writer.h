@@ -13,7 +13,7 @@
 #include "core/pg/copy_in.h"
 #include "core/pg/quote.h"
 
-enum { LONGEST_NAME = 63 };
+enum { LONGEST_NAME = 63, SMALL_TABLE_BYTES = 8 << 20 /* is counted or indexed in a moment */ };
 
 typedef struct {
     Destination base;
@@ -54,6 +54,10 @@ typedef struct {
 #define COLUMN_LIST(writer) sql_each(&(writer)->sql, (writer)->sql.columns, "#", ", ")
 #define KEY_LIST(writer) sql_each(&(writer)->sql, (writer)->sql.key, "#", ", ")
 
+/* alter.c: statements that lock others out of the table; or out of its stage or view. */
+gboolean alter_table(const PgWriter *writer, const char *statements, GError **error);
+gboolean alter_briefly(const PgWriter *writer, const char *statements, GError **error);
+
 /* versions.c: the span of each key. `relation` is the stage or the incoming table. */
 gboolean versions_make(const PgWriter *writer, GError **error);
 /* Marks the waiting rows that must not become current as _weir_stale, and records the others' versions. */
@@ -74,9 +78,11 @@ gboolean rows_drop_repeats(const PgWriter *writer, gboolean staged, GError **err
 /* keys.c: the table's indexes. */
 gboolean keys_present(const PgWriter *writer, gboolean *present, GError **error);
 gboolean keys_drop_outdated(const PgWriter *writer, GError **error);
+/* Before long work in the same transaction: builds the key without locking readers out. */
 gboolean keys_build(const PgWriter *writer, GError **error);
-/* `relation` is the table or its stage. */
-gboolean keys_index_layout(const PgWriter *writer, const char *relation, GError **error);
+/* As a read ends: builds every index that the table lacks. Its last step may lock readers out until the
+ * commit. */
+gboolean keys_complete(const PgWriter *writer, GError **error);
 /* As a load begins: puts the key in place, unless that is quicker at its end. */
 gboolean keys_prepare(const PgWriter *writer, GError **error);
 /* Whether a value that is to be indexed may be too long for an index. */

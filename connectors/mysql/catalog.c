@@ -1,5 +1,6 @@
 #include "connectors/mysql/catalog.h"
 
+#include <mysqld_error.h>
 #include <string.h>
 
 #include "connectors/mysql/statement.h"
@@ -33,15 +34,31 @@ static void append_under(json_t *lists, const char *key, json_t *item)
     json_array_append(json_object_get(lists, key), item);
 }
 
+/* MariaDB leaves out a table whose lock it has waited for in vain, and only warns. The table would seem to
+ * have no key, or to be gone. */
+static json_t *query_listing(Maria *db, const char *sql, const char *const *arguments, GError **error)
+{
+    gint64 started = g_get_monotonic_time();
+    g_autoptr(json_t) rows = maria_query(db, sql, arguments, error);
+    gboolean may_have_waited = g_get_monotonic_time() - started >= (LOCK_PATIENCE - 1) * G_TIME_SPAN_SECOND;
+    guint left_out = 0;
+    if (!rows || (may_have_waited && !maria_count_warnings(db, ER_LOCK_WAIT_TIMEOUT, &left_out, error)))
+        return NULL;
+    return left_out == 0 || lookout_fail_waiting(NULL, db->subject, error) ? g_steal_pointer(&rows) : NULL;
+}
+
 /* {table: {"tables": [row], "columns": [row, …], "indexes": [row, …]}}, for one table or for all. */
 static json_t *load_listings(Maria *db, const char *database, const char *only_table, GError **error)
 {
     g_autoptr(json_t) listings = json_object();
+    g_autofree char *subject =
+        only_table ? g_strjoin(".", database, only_table, NULL) : g_strconcat("a table of ", database, NULL);
+    maria_set_subject(db, subject);
     for (guint i = 0; i < G_N_ELEMENTS(LISTINGS); i++) {
         g_autofree char *sql =
             g_strdup_printf("SELECT table_name AS `table`, %s WHERE table_schema = ? %s %s",
                             LISTINGS[i].select, only_table ? "AND table_name = ?" : "", LISTINGS[i].rest);
-        g_autoptr(json_t) rows = maria_query(db, sql, (const char *[]){database, only_table, NULL}, error);
+        g_autoptr(json_t) rows = query_listing(db, sql, (const char *[]){database, only_table, NULL}, error);
         if (!rows)
             return NULL;
         FOR_EACH_JSON(row, rows) {
@@ -83,6 +100,7 @@ static gboolean load_columns(Maria *db, Entity *entity, const json_t *listed, GE
         maria_append_name(sql, json_text(column, "name"));
     }
     maria_append_table(g_string_append(sql, " FROM "), entity);
+    maria_set_subject(db, entity->name);
     g_autoptr(MariaStatement) statement = maria_prepare(db, sql->str, error);
     if (statement)
         maria_describe_result(statement, entity->columns);
@@ -199,7 +217,8 @@ Catalog *maria_discover(Maria *db, GError **error)
         g_autoptr(GError) cause = NULL;
         /* A broken view or a forbidden table is listed with no columns, and says what is wrong when read. */
         if (!fill_table(db, table, listing, &cause) &&
-            (error_is(cause, ERROR_TRANSIENT) || error_is(cause, ERROR_CANCELLED))) {
+            (error_is(cause, ERROR_TRANSIENT) || error_is(cause, ERROR_BLOCKED) ||
+             error_is(cause, ERROR_CANCELLED))) {
             fail_with(error, &cause);
             return NULL;
         }

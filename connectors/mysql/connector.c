@@ -1,12 +1,14 @@
 #include "connectors/mysql/connector.h"
 
 #include "connectors/mysql/catalog.h"
+#include "connectors/mysql/locks.h"
 #include "connectors/mysql/query.h"
 #include "connectors/mysql/table.h"
 
 typedef struct {
     Source base;
     Maria *db;
+    char *url, *database; /* for a lookout's connection */
 } MariaSource;
 
 static const Setting SETTINGS[] = {
@@ -25,12 +27,19 @@ static Source *open_source(const Connector *connector, const json_t *config, con
                            const Host *host, GError **error)
 {
     Maria *db = maria_connect(json_text(config, "url"), database, host, error);
-    return db ? g_memdup2(&(MariaSource){{connector}, db}, sizeof(MariaSource)) : NULL;
+    if (!db)
+        return NULL;
+    MariaSource *source = g_new(MariaSource, 1);
+    *source = (MariaSource){{connector}, db, g_strdup(json_text(config, "url")), g_strdup(database)};
+    return &source->base;
 }
 
-static void close_source(Source *source)
+static void close_source(Source *base)
 {
-    maria_close(session_of(source));
+    MariaSource *source = (MariaSource *)base;
+    maria_close(source->db);
+    g_free(source->url);
+    g_free(source->database);
     g_free(source);
 }
 
@@ -53,13 +62,21 @@ static Entity *describe(Source *source, const char *name, const Query *query, GE
     return table ? g_steal_pointer(&table->entity) : NULL;
 }
 
-static gboolean read_entity(Source *source, const ReadRequest *request, G_GNUC_UNUSED json_t **watermark,
+static gboolean read_entity(Source *base, const ReadRequest *request, G_GNUC_UNUSED json_t **watermark,
                             GError **error)
 {
-    Maria *db = session_of(source);
-    return maria_begin_snapshot(db, error) &&
-           (request->query ? maria_read_query(db, request, error) : maria_read_table(db, request, error)) &&
-           maria_end_snapshot(db, error);
+    const MariaSource *source = (MariaSource *)base;
+    Maria *db = source->db;
+    maria_set_subject(db, request->entity->name);
+    db->lookout = maria_lookout_new(db, source->url, source->database, request, error);
+    gboolean ok =
+        db->lookout && maria_begin_snapshot(db, error) &&
+        (request->query ? maria_read_query(db, request, error) : maria_read_table(db, request, error)) &&
+        maria_end_snapshot(db, error);
+    if (!ok)
+        maria_hang_up(db);
+    g_clear_pointer(&db->lookout, lookout_free);
+    return ok;
 }
 
 const Connector mysql_connector = {
@@ -67,6 +84,7 @@ const Connector mysql_connector = {
     .description = "Tables, views and queries of a MySQL or MariaDB database",
     .settings = SETTINGS,
     .takes_queries = TRUE,
+    .holds_snapshot = TRUE,
     .open = open_source,
     .close = close_source,
     .check = check,

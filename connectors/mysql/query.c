@@ -23,6 +23,7 @@ Entity *maria_describe_query(Maria *db, const char *name, const Query *query, GE
 {
     g_autoptr(GError) cause = NULL;
     g_autofree char *sql = sql_to_describe(query, &cause);
+    maria_set_subject(db, name);
     g_autoptr(MariaStatement) statement = sql ? maria_prepare(db, sql, &cause) : NULL;
     if (!statement) {
         fail_query(error, &cause);

@@ -1,14 +1,15 @@
 #include "connectors/mysql/session.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
+#include <mysqld_error.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include "connectors/mysql/address.h"
 #include "connectors/mysql/errors.h"
 #include "connectors/sql/statement.h"
+#include "core/digest.h"
 #include "core/error.h"
+#include "core/network.h"
 
 enum {
     CONNECT_PATIENCE = 10,
@@ -27,9 +28,12 @@ static const char SESSION_SETTINGS[] =
     /* Limits that would cut a result, a value or the order of long keys short with no error. */
     " sql_select_limit = 18446744073709551615, group_concat_max_len = 1073741824,"
     " max_sort_length = 16384, " LEAST_SORT_BUFFER ","
-    /* A read goes at the destination's pace. Each of the two comments is run by only one kind of server. */
-    " net_write_timeout = 86400, wait_timeout = 86400"
-    " /*M!100101 , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */";
+    " lock_wait_timeout = " G_STRINGIFY(LOCK_PATIENCE) ", innodb_lock_wait_timeout = " G_STRINGIFY(
+        LOCK_PATIENCE) ","
+                       /* A read goes at the destination's pace. Each of the two comments is run by only one
+                          kind of server. */
+                       " net_write_timeout = 86400, wait_timeout = 86400"
+                       " /*M!100101 , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */";
 
 /* Left out are the methods that prompt on a terminal or send the password as it is. */
 #define SAFE_LOGINS "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519"
@@ -42,17 +46,12 @@ void maria_enter(Maria *db)
     entered = db;
 }
 
-/* Under TLS the library blocks in the kernel, and calls back only when that times out. Keepalives notice
- * within a minute that a server has vanished, while a statement may be silent for an hour. */
+/* Under TLS the library blocks in the kernel, and calls back only when that times out. */
 static void prepare_socket(int fd)
 {
     struct timeval moment = {.tv_usec = 100 * G_TIME_SPAN_MILLISECOND};
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &moment, sizeof moment);
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &moment, sizeof moment);
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){TRUE}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){30}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){10}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){3}, sizeof(int));
 }
 
 /* The first wait is for the TCP connection, and is the only chance to reach the socket before TLS starts. */
@@ -69,19 +68,22 @@ gboolean maria_fail(Maria *db, MYSQL_STMT *statement, GError **error)
 {
     if (db->interruption)
         return fail_as(error, db->interruption->code, "%s", db->interruption->message);
+    if (!lookout_check(db->lookout, db->subject, error))
+        return FALSE;
     /* An error that comes in place of a row is noted only on the session. */
-    if (statement && mysql_stmt_errno(statement)) {
-        db->last_error = mysql_stmt_errno(statement);
+    gboolean on_statement = statement && mysql_stmt_errno(statement);
+    db->last_error = on_statement ? mysql_stmt_errno(statement) : mysql_errno(db->mysql);
+    if (db->last_error == ER_LOCK_WAIT_TIMEOUT || db->last_error == ER_LOCK_DEADLOCK)
+        return lookout_fail_waiting(db->lookout, db->subject, error);
+    if (on_statement)
         return maria_report(db->last_error, mysql_stmt_sqlstate(statement), mysql_stmt_error(statement),
                             error);
-    }
-    db->last_error = mysql_errno(db->mysql);
     return maria_report(db->last_error, mysql_sqlstate(db->mysql), mysql_error(db->mysql), error);
 }
 
 void maria_hang_up(Maria *db)
 {
-    shutdown(mysql_get_socket(db->mysql), SHUT_RDWR);
+    network_cut(mysql_get_socket(db->mysql));
 }
 
 #if MARIADB_PACKAGE_VERSION_ID >= 30402
@@ -148,6 +150,8 @@ Maria *maria_connect(const char *url, const char *database, const Host *host, GE
     g_autoptr(Maria) db = g_new0(Maria, 1);
     db->mysql = mysql_init(NULL);
     db->host = host;
+    g_autofree char *random = random_hex(16);
+    db->tag = g_strconcat("/* weir ", random, " */ ", NULL);
     db->patience = CONNECT_PATIENCE;
     if (!log_in(db, address, database ? database : address->database, error) ||
         !maria_run(db, SESSION_SETTINGS, error) ||
@@ -162,7 +166,15 @@ void maria_close(Maria *db)
     maria_enter(db);
     mysql_close(db->mysql);
     g_clear_error(&db->interruption);
+    g_free(db->subject);
+    g_free(db->tag);
     g_free(db);
+}
+
+void maria_set_subject(Maria *db, const char *table)
+{
+    g_free(db->subject);
+    db->subject = g_strdup(table);
 }
 
 gboolean maria_run(Maria *db, const char *sql, GError **error)

@@ -4,7 +4,7 @@
 
 #include <mysql.h>
 
-#include "core/host.h"
+#include "core/lookout.h"
 
 /* An assignment for SET. Without the cast, MySQL makes a decimal of the two, and refuses it. */
 #define MARIA_SORT_BUFFER_AT_LEAST(megabytes)                                                                \
@@ -18,6 +18,9 @@ typedef struct {
     GError *interruption; /* why a wait was given up, after which the session is dead */
     guint last_error;     /* the number of the latest error, or 0 */
     guint sort_megabytes; /* for sort_buffer.c; 0 while the buffer is as the session began */
+    char *subject;        /* the table that its statements are about, for errors about locks; or NULL */
+    char *tag;            /* a comment that starts each prepared statement, by which a lookout knows them */
+    Lookout *lookout;     /* during a read, else NULL */
 } Maria;
 
 /* `database`, unless NULL, replaces the one in the URL. */
@@ -25,6 +28,7 @@ Maria *maria_connect(const char *url, const char *database, const Host *host, GE
 void maria_close(Maria *db);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Maria, maria_close)
 
+void maria_set_subject(Maria *db, const char *table);
 /* Runs a statement of Weir's own that gives no rows. */
 gboolean maria_run(Maria *db, const char *sql, GError **error);
 /* Until maria_end_snapshot(), every statement sees the source as it is now. */
@@ -32,7 +36,7 @@ gboolean maria_begin_snapshot(Maria *db, GError **error);
 gboolean maria_end_snapshot(Maria *db, GError **error);
 /* How many warnings of that number the statement that has just ended left. */
 gboolean maria_count_warnings(Maria *db, guint number, guint *count, GError **error);
-/* Cuts the connection, so that nothing waits for the server again. */
+/* Cuts the connection, so that nothing waits for the server again, and the server for no reader. */
 void maria_hang_up(Maria *db);
 /* Sets *error for a call that failed, and returns FALSE. `statement` is the call's, or NULL. */
 gboolean maria_fail(Maria *db, MYSQL_STMT *statement, GError **error);

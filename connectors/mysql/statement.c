@@ -32,7 +32,8 @@ MariaStatement *maria_prepare(Maria *db, const char *sql, GError **error)
     statement->db = db;
     statement->handle = mysql_stmt_init(db->mysql);
     maria_enter(db);
-    int failed = mysql_stmt_prepare(statement->handle, sql, strlen(sql));
+    g_autofree char *tagged = g_strconcat(db->tag, sql, NULL);
+    int failed = mysql_stmt_prepare(statement->handle, tagged, strlen(tagged));
     return !failed || fail_statement(statement, error) ? g_steal_pointer(&statement) : NULL;
 }
 

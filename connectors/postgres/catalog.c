@@ -43,7 +43,7 @@ const char POSTGRES_DESCENDANTS[] =
 static const char RELATIONS[] =
     "SELECT n.nspname, c.relname, c.oid, to_json(descendants::bigint[]), (%s), (%s), family.rows,"
     "       family.stored AND has_column_privilege(c.oid, -2::smallint, 'SELECT')"
-    "        AND (descendants = '{}' OR has_column_privilege(c.oid, -6::smallint, 'SELECT')), c.relkind IN ('r', 'p')"
+    "        AND (descendants = '{}' OR has_column_privilege(c.oid, -6::smallint, 'SELECT')), c.relkind IN ('r', 'p'), c.relfilenode"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
     "  LATERAL (SELECT ARRAY(%s) AS descendants OFFSET 0) tree,"
     "  LATERAL (SELECT bool_and(relkind IN ('r', 'p')) AS stored,"
@@ -55,7 +55,18 @@ static const char RELATIONS[] =
     "  AND NOT starts_with(n.nspname, 'pg_') AND n.nspname <> 'information_schema' AND %s"
     " ORDER BY 1, 2";
 
-enum { AT_SCHEMA, AT_TABLE, AT_OID, AT_DESCENDANTS, AT_COLUMNS, AT_KEY, AT_ROWS, AT_HAS_XMIN, AT_IS_TABLE };
+enum {
+    AT_SCHEMA,
+    AT_TABLE,
+    AT_OID,
+    AT_DESCENDANTS,
+    AT_COLUMNS,
+    AT_KEY,
+    AT_ROWS,
+    AT_HAS_XMIN,
+    AT_IS_TABLE,
+    AT_FILE
+};
 
 static const char READABLE[] = "NOT c.relispartition AND has_schema_privilege(n.oid, 'USAGE')"
                                " AND has_any_column_privilege(c.oid, 'SELECT')";
@@ -121,8 +132,8 @@ static Relation *relation_at(const PGresult *result, int row)
     entity->blind_spot = g_strdup(has_xmin ? "Deleted rows are not seen." : SQL_CURSOR_BLIND_SPOT);
 
     Relation *relation = g_new(Relation, 1);
-    *relation =
-        (Relation){entity, pg_int(result, row, AT_OID), pg_json(result, row, AT_DESCENDANTS), json_object()};
+    *relation = (Relation){entity, pg_int(result, row, AT_OID), pg_int(result, row, AT_FILE),
+                           pg_json(result, row, AT_DESCENDANTS), json_object()};
     add_columns(relation, columns);
     return relation;
 }

@@ -6,7 +6,7 @@
 
 typedef struct {
     Entity *entity;
-    gint64 oid;
+    gint64 oid, file;    /* TRUNCATE, REFRESH and a rewrite give it another file */
     json_t *descendants; /* the ids of its partitions or inheritance children, at any depth */
     json_t *numbers;     /* each column's number by its name. A column that is added again has a new one */
 } Relation;

@@ -18,7 +18,7 @@ GPtrArray *postgres_order_of(const ReadRequest *request)
 }
 
 /* Keeps the cells as they came, so that no row pays for a second form of its key. */
-json_t *postgres_position_after(const Batch *batch, const GPtrArray *order, json_t *watermark)
+json_t *postgres_position_after(const Batch *batch, const GPtrArray *order, json_t *watermark, gint64 file)
 {
     /* The key of a row that could not be read may be no valid value. */
     if (batch_fault(batch, batch->rows - 1))
@@ -32,7 +32,7 @@ json_t *postgres_position_after(const Batch *batch, const GPtrArray *order, json
         json_array_append_new(key, json_pack("{ss ss ss sb}", "column", column->name, "type",
                                              type_name(column->type), "value", value, "binary", binary));
     }
-    return json_pack("{so sO*}", "key", key, "watermark", watermark);
+    return json_pack("{so sO* sI}", "key", key, "watermark", watermark, "file", (json_int_t)file);
 }
 
 gboolean postgres_position_fits(const json_t *position, const GPtrArray *order)

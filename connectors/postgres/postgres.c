@@ -7,6 +7,7 @@
 #include "connectors/postgres/query.h"
 #include "connectors/postgres/table.h"
 #include "core/error.h"
+#include "core/pg/locks.h"
 
 enum { OLDEST_MAJOR = 13 };
 
@@ -16,11 +17,16 @@ static const Setting SETTINGS[] = {
     {0},
 };
 
+static PgOptions options_for(const PostgresSource *source, const Host *host)
+{
+    return (PgOptions){source->url, source->database,  PG_PATIENCE_DATA, OLDEST_MAJOR,
+                       host,        .moves_rows = TRUE};
+}
+
 Pg *postgres_connect(const PostgresSource *source, const Host *host, GError **error)
 {
-    return pg_connect(&(PgOptions){source->url, source->database, PG_PATIENCE_DATA, OLDEST_MAJOR,
-                                   .host = host, .moves_rows = TRUE},
-                      error);
+    PgOptions options = options_for(source, host);
+    return pg_connect(&options, error);
 }
 
 static void close_source(Source *base)
@@ -39,7 +45,8 @@ static Source *open_source(const Connector *connector, const json_t *config, con
     g_autoptr(Source) base = &source->base;
     *source =
         (PostgresSource){{connector}, host, NULL, g_strdup(json_text(config, "url")), g_strdup(database)};
-    source->pg = postgres_connect(source, host, error);
+    PgOptions options = options_for(source, host);
+    source->pg = pg_connect_with_lookout(&options, error);
     return source->pg ? g_steal_pointer(&base) : NULL;
 }
 
@@ -61,11 +68,13 @@ static gboolean fail_with_next_step(const Query *query, GError **cause, GError *
 
 static Catalog *discover(Source *source, GError **error)
 {
+    pg_set_subject(pg_of(source), "the catalog");
     return postgres_discover(pg_of(source), error);
 }
 
 static Entity *describe(Source *source, const char *name, const Query *query, GError **error)
 {
+    pg_set_subject(pg_of(source), name);
     if (!query) {
         g_autoptr(Relation) relation = postgres_find_relation(pg_of(source), name, error);
         return relation ? g_steal_pointer(&relation->entity) : NULL;
@@ -95,14 +104,17 @@ static gboolean read_rows(Source *source, const ReadRequest *request, json_t **w
     const Host *host = host_of(source);
     g_autoptr(GError) cause = NULL;
     g_autoptr(json_t) reached = NULL;
+    pg_set_subject(pg, request->entity->name);
     /* Never COMMIT: READ ONLY lets a query change settings and large objects. */
     gboolean ok = (request->log ? log_begin_read(source, request, &cause)
                                 : pg_script(pg, begin_for(request), &cause)) &&
                   (request->query ? postgres_read_query(pg, host, request, &cause)
                                   : postgres_read_table(source, request, &reached, &cause)) &&
                   pg_script(pg, "ROLLBACK", &cause);
-    if (!ok)
+    if (!ok) {
+        pg_hang_up(pg);
         return fail_with_next_step(request->query, &cause, error);
+    }
     *watermark = g_steal_pointer(&reached);
     return TRUE;
 }
@@ -113,6 +125,7 @@ const Connector postgres_connector = {
     .settings = SETTINGS,
     .log = &postgres_log_driver,
     .takes_queries = TRUE,
+    .holds_snapshot = TRUE,
     .open = open_source,
     .close = close_source,
     .discover = discover,

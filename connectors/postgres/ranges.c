@@ -134,7 +134,10 @@ static Pg *open_connection(Source *source, const Ranges *ranges, const char *sna
         "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %L; LOCK %I.%I IN ACCESS SHARE MODE NOWAIT;"
         "SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0",
         snapshot, entity->schema_name, entity->table_name);
-    return pg && pg_script(pg, begin, NULL) ? g_steal_pointer(&pg) : NULL;
+    if (!pg || !pg_script(pg, begin, NULL))
+        return NULL;
+    pg_share_lookout(pg, pg_of(source));
+    return g_steal_pointer(&pg);
 }
 
 /* Keys that are scattered over the table, such as UUIDs, take about twice the work to read in order. Where
@@ -169,6 +172,7 @@ static gboolean read_with_connections(Source *source, Ranges *ranges, const char
 {
     g_autofree RangeConnection *connections = g_new0(RangeConnection, wanted);
     guint count = 0;
+    lookout_go_first(pg_lookout(pg_of(source)));
     while (count < wanted && (connections[count].pg = open_connection(source, ranges, snapshot)))
         connections[count++].ranges = ranges;
     ranges->key = listed(ranges->read->order);

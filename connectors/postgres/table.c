@@ -18,6 +18,7 @@ typedef struct {
     char *after;       /* the condition for resuming, or NULL */
     char *changed;     /* the condition for changed rows, or NULL */
     json_t *watermark; /* from the start of the read, which may be an earlier call */
+    gint64 file;
 } TableRead;
 
 static void table_read_clear(TableRead *read)
@@ -57,6 +58,7 @@ static gboolean prepare(Pg *pg, TableRead *read, GError **error)
     g_autoptr(Relation) relation = lock_relation(pg, read, error);
     if (!relation)
         return FALSE;
+    read->file = relation->file;
     if (tracks_changes(request)) {
         if (!(read->watermark = postgres_take_watermark(pg, relation, request->columns, error)))
             return FALSE;
@@ -64,6 +66,11 @@ static gboolean prepare(Pg *pg, TableRead *read, GError **error)
     }
     if (!postgres_position_fits(request->position, read->order))
         return TRUE;
+    /* The read may have given way to a reload. Going on would publish half of the old rows and half of the
+     * new. */
+    const json_t *former_file = json_object_get(request->position, "file");
+    if (request->is_staged && former_file && json_integer_value(former_file) != read->file)
+        return fail_as(error, ERROR_LOST_PLACE, "the table was emptied, rewritten or replaced");
     json_decref(read->watermark);
     read->watermark = json_incref(json_object_get(request->position, "watermark"));
     read->after = postgres_after_position(pg, request->position, read->order, error);
@@ -145,7 +152,7 @@ static gboolean emit_with_position(gpointer context, Batch *batch, GError **erro
     if (read->order) {
         /* The batch goes to another thread, so it shares no JSON with this one. */
         g_autoptr(json_t) watermark = json_deep_copy(read->watermark);
-        batch->position = postgres_position_after(batch, read->order, watermark);
+        batch->position = postgres_position_after(batch, read->order, watermark, read->file);
     }
     return read->request->sink.emit(read->request->sink.context, batch, error);
 }

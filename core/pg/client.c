@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/network.h"
 #include "core/pg/quote.h"
 #include "core/redact.h"
 
@@ -14,9 +15,15 @@ struct Pg {
     char *error_state;
     char *error_details;
     GPtrArray *prepared; /* statements' texts; each is named after its place here */
+    char *session, *subject;
+    Lookout *lookout;
+    gboolean owns_lookout, is_busy;
 };
 
 enum { MOST_PREPARED = 256 };
+
+#define LOCK_NOT_AVAILABLE "55P03"
+#define DEADLOCK "40P01"
 
 const char *pg_format_int(char *buffer, gint64 number)
 {
@@ -26,6 +33,8 @@ const char *pg_format_int(char *buffer, gint64 number)
 
 gboolean pg_fail(const Pg *pg, GError **error)
 {
+    if (!lookout_check(pg->lookout, pg->subject, error))
+        return FALSE;
     g_autofree char *message = redact(PQerrorMessage(pg->connection));
     message[strcspn(message, "\n")] = '\0';
     return fail_as(error, ERROR_TRANSIENT, "%s", *message ? message : "the connection was lost");
@@ -52,10 +61,63 @@ void pg_set_patience(Pg *pg, guint patience)
 void pg_close(Pg *pg)
 {
     PQfinish(pg->connection);
+    if (pg->owns_lookout)
+        lookout_free(pg->lookout);
+    else if (pg->lookout)
+        lookout_remove(pg->lookout, pg->session);
+    g_free(pg->session);
+    g_free(pg->subject);
     g_free(pg->error_state);
     g_free(pg->error_details);
     g_ptr_array_unref(pg->prepared);
     g_free(pg);
+}
+
+void pg_set_session(Pg *pg, const char *session)
+{
+    pg->session = g_strdup(session);
+}
+
+void pg_take_lookout(Pg *pg, Lookout *lookout)
+{
+    pg->lookout = lookout;
+    pg->owns_lookout = TRUE;
+    lookout_add(lookout, pg->session, PQsocket(pg->connection));
+}
+
+void pg_share_lookout(Pg *pg, const Pg *first)
+{
+    pg->lookout = first->lookout;
+    pg_set_subject(pg, first->subject);
+    lookout_add(pg->lookout, pg->session, PQsocket(pg->connection));
+}
+
+Lookout *pg_lookout(const Pg *pg)
+{
+    return pg->lookout;
+}
+
+void pg_set_subject(Pg *pg, const char *table)
+{
+    g_free(pg->subject);
+    pg->subject = g_strdup(table);
+}
+
+/* Tells the lookout when a statement or transaction has begun or ended. */
+static void note_activity(Pg *pg)
+{
+    PGTransactionStatusType status = PQtransactionStatus(pg->connection);
+    gboolean is_busy = status != PQTRANS_IDLE && status != PQTRANS_UNKNOWN;
+    if (pg->owns_lookout && is_busy != pg->is_busy)
+        lookout_set_busy(pg->lookout, is_busy);
+    pg->is_busy = is_busy;
+}
+
+void pg_hang_up(Pg *pg)
+{
+    network_cut(PQsocket(pg->connection));
+    if (pg->owns_lookout)
+        lookout_set_busy(pg->lookout, FALSE);
 }
 
 PGconn *pg_raw(const Pg *pg)
@@ -85,6 +147,7 @@ static gboolean wait_for(Pg *pg, short events, GError **error)
 {
     if (PQsocket(pg->connection) < 0)
         return pg_fail(pg, error);
+    note_activity(pg);
     if (!host_wait_fd(pg->host, PQsocket(pg->connection), events, pg->patience, error))
         return FALSE;
     return PQconsumeInput(pg->connection) || pg_fail(pg, error);
@@ -151,6 +214,10 @@ static gboolean fail_statement(Pg *pg, const PGresult *result, GError **error)
     g_free(pg->error_details);
     pg->error_state = g_strdup(state);
     pg->error_details = g_strjoin(": ", message, detail, NULL);
+    if (!lookout_check(pg->lookout, pg->subject, error))
+        return FALSE;
+    if (g_str_equal(state, LOCK_NOT_AVAILABLE) || (pg->lookout && g_str_equal(state, DEADLOCK)))
+        return lookout_fail_waiting(pg->lookout, pg->subject, error);
     if (refuses_value(result, state))
         return fail_as(error, ERROR_DATA, "the server refused a value (SQLSTATE %s); its log has the details",
                        state);
@@ -164,6 +231,8 @@ static gboolean await_result(Pg *pg, PGresult **result, GError **error)
         if (!pg_flush(pg, error) || (PQisBusy(pg->connection) && !pg_receive(pg, error)))
             return FALSE;
     *result = PQgetResult(pg->connection);
+    if (!*result)
+        note_activity(pg);
     return TRUE;
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/host.h"
 #include "core/json.h"
+#include "core/lookout.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PGresult, PQclear)
 
@@ -35,6 +36,20 @@ Pg *pg_new(PGconn *connection, const Host *host, guint patience);
 void pg_set_patience(Pg *pg, guint patience);
 void pg_close(Pg *pg);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pg, pg_close)
+
+/* SQL for a name of the session with that process id. The start time tells servers apart, since one address
+ * may lead to several. */
+#define PG_SESSION_OF(pid) "concat(" pid ", '/', extract(epoch FROM pg_postmaster_start_time()))"
+void pg_set_session(Pg *pg, const char *session);
+/* From now on the lookout watches over each statement and transaction. It is freed with the connection. */
+void pg_take_lookout(Pg *pg, Lookout *lookout);
+/* For a further connection that works only within a transaction of `first`, and is closed before it ends. */
+void pg_share_lookout(Pg *pg, const Pg *first);
+Lookout *pg_lookout(const Pg *pg);
+/* The table that the next statements are about, for errors about locks. */
+void pg_set_subject(Pg *pg, const char *table);
+/* Ends the session and so its locks, whatever it is in the middle of. It is then good only for closing. */
+void pg_hang_up(Pg *pg);
 
 PGconn *pg_raw(const Pg *pg);
 /* Of the server: its major version, and the name of its database's character set. */

@@ -15,10 +15,14 @@ static const char SETTINGS[] =
     "('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'),"
     " ('bytea_output', 'hex'), ('xmloption', 'content'), ('array_nulls', 'on'), ('standard_conforming_strings', 'on'),"
     " ('quote_all_identifiers', 'off'), ('default_transaction_isolation', 'read committed'),"
-    " ('client_min_messages', 'error'), ('row_security', 'off'), ('jit', 'off'), ('idle_session_timeout', '0')";
+    " ('client_min_messages', 'error'), ('row_security', 'off'), ('jit', 'off'), ('idle_session_timeout', '0'),"
+    /* So that the server frees the locks of a client that has vanished, in a minute and not in two hours. */
+    " ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '3')";
 
 static const char NO_TIME_LIMITS[] =
     ", ('statement_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0')";
+
+static const char SHORT_LOCK_WAITS[] = ", ('lock_timeout', " PG_LOCK_TIMEOUT ")";
 
 /* libpq's own complaint about a malformed string quotes it, password and all. So does its complaint about a
  * host or port, when an unescaped @ or / made part of the password look like one. */
@@ -111,11 +115,15 @@ static gboolean apply_settings(Pg *pg, const PgOptions *options, const char *con
                                GError **error)
 {
     g_autofree char *sql =
-        sql_format("SELECT set_config(name, value, false) FROM (VALUES %s%s) wanted (name, value)"
-                   " WHERE current_setting(name, true) IS NOT NULL AND %s",
-                   SETTINGS, options->moves_rows ? NO_TIME_LIMITS : "", condition);
+        sql_format("SELECT set_config(name, value, false), " PG_SESSION_OF(
+                       "pg_backend_pid()") " FROM (VALUES %s%s%s) wanted (name, value)"
+                                           " WHERE current_setting(name, true) IS NOT NULL AND %s",
+                   SETTINGS, options->moves_rows ? NO_TIME_LIMITS : "",
+                   options->moves_rows && !options->replication ? SHORT_LOCK_WAITS : "", condition);
     g_autoptr(PGresult) result = pg_script_query(pg, sql, error);
     *applied = result && PQntuples(result) > 0;
+    if (*applied)
+        pg_set_session(pg, pg_text(result, 0, 1));
     return result != NULL;
 }
 

@@ -10,6 +10,9 @@ enum {
     PG_PATIENCE_DATA = 3600,  /* and from a source or destination, which may sort or index for long */
 };
 
+/* The `lock_timeout` of a session that `moves_rows`, as SQL. A longer wait fails with ERROR_BLOCKED. */
+#define PG_LOCK_TIMEOUT "'" G_STRINGIFY(LOCK_PATIENCE) "s'"
+
 typedef struct {
     const char *url;      /* a URL or key=value string */
     const char *database; /* in place of the URL's. Only ever a name, so it cannot redirect the credential */

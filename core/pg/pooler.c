@@ -16,9 +16,6 @@
 
 enum { ROUNDS = 6, FULL_POOL_WAIT_MS = 500 };
 
-/* The start time tells servers apart, since a pooler may spread its clients over several. */
-#define SESSION_OF(pid) "concat(" pid ", '/', extract(epoch FROM pg_postmaster_start_time()))"
-
 typedef struct {
     Pg *own, *other;
     char *question;             /* which session `own` has. No other client sends this text */
@@ -53,9 +50,9 @@ static gboolean answers_within(const Pg *pg, int milliseconds)
 static gboolean send_to_other(const Probe *probe, GError **error)
 {
     g_autofree char *sql = sql_format(
-        "SELECT " SESSION_OF(
+        "SELECT " PG_SESSION_OF(
             "pg_backend_pid()") " = %L OR EXISTS (SELECT FROM pg_stat_get_activity(%d)"
-                                " WHERE " SESSION_OF(
+                                " WHERE " PG_SESSION_OF(
                                     "pid") " = %L AND query NOT IN (%L, '') AND query NOT LIKE '<%%>')",
         probe->session, g_ascii_strtoll(probe->session, NULL, 10), probe->session, probe->question);
     return (PQsendQuery(pg_raw(probe->other), sql) || pg_fail(probe->other, error)) &&
@@ -84,7 +81,7 @@ gboolean pooler_check_keeps_sessions(Pg *own, Pg *other, GError **error)
 {
     g_autofree char *tag = random_hex(16);
     g_auto(Probe) probe = {
-        own, other, .question = sql_format("SELECT " SESSION_OF("pg_backend_pid()") " AS weir_%s", tag)};
+        own, other, .question = sql_format("SELECT " PG_SESSION_OF("pg_backend_pid()") " AS weir_%s", tag)};
     /* Some proxies share a session only until its client sets something. This setting is undone at once. */
     if (!pg_script(own, "BEGIN; SET jit = off; ROLLBACK", error) || !ask_own(&probe, error) ||
         !ask_own(&probe, error))

@@ -84,6 +84,8 @@ OpenRead open_read_parse(const json_t *checkpoint)
         .high = json_int(open, "high"),
         .rows = json_int(open, "rows"),
         .position = json_object_get(open, "position"),
+        .is_staged_whole = json_flag(open, "staged_whole"),
+        .watermark = json_object_get(open, "watermark"),
     };
 }
 
@@ -91,9 +93,10 @@ static json_t *open_read_to_json(const OpenRead *open)
 {
     if (!open)
         return NULL;
-    return json_pack("{sI ss sI sI sI sO*}", "job", (json_int_t)open->job, "shape", open->digest, "started",
-                     (json_int_t)open->started, "high", (json_int_t)open->high, "rows",
-                     (json_int_t)open->rows, "position", open->position);
+    return json_pack("{sI ss sI sI sI sO* sO* sO*}", "job", (json_int_t)open->job, "shape", open->digest,
+                     "started", (json_int_t)open->started, "high", (json_int_t)open->high, "rows",
+                     (json_int_t)open->rows, "position", open->position, "staged_whole",
+                     open->is_staged_whole ? json_true() : NULL, "watermark", open->watermark);
 }
 
 json_t *read_checkpoint_to_json(const DoneRead *done, const OpenRead *open)

@@ -32,7 +32,9 @@ typedef struct {
     gint64 job;
     const char *digest; /* of what is being read, and how */
     gint64 started, high, rows;
-    const json_t *position; /* the connector's own; NULL if it cannot go on from here */
+    const json_t *position;   /* the connector's own; NULL if it cannot go on from here */
+    gboolean is_staged_whole; /* the source has given every row, and only publishing them is left */
+    const json_t *watermark;  /* that it then gave; may be NULL */
 } OpenRead;
 
 /* The two parts of the reads' checkpoint, which may be NULL. The open read borrows from it. */

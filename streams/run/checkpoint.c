@@ -197,7 +197,7 @@ static gboolean can_resume(const Progress *progress, const OpenRead *open)
     if (transfer->starts_over || transfer->load.compares)
         return FALSE;
     gboolean is_this_read = open->job == progress->job->id && g_strcmp0(open->digest, progress->digest) == 0;
-    return is_this_read && open->position && transfer_stored(transfer).can_resume;
+    return is_this_read && (open->position || open->is_staged_whole) && transfer_stored(transfer).can_resume;
 }
 
 static void resume(Progress *progress, const OpenRead *open)
@@ -205,6 +205,8 @@ static void resume(Progress *progress, const OpenRead *open)
     Transfer *transfer = progress->transfer;
     transfer->load.resumed = TRUE;
     transfer->request.position = progress->position = json_incref((json_t *)open->position);
+    progress->has_all_rows = open->is_staged_whole;
+    progress->watermark = json_incref((json_t *)open->watermark);
     progress->started = open->started;
     progress->high = open->high;
     progress->rows = open->rows;
@@ -234,6 +236,7 @@ gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, 
     if (!settle_load(progress, error))
         return FALSE;
     start_cursor(progress);
+    transfer->request.is_staged = transfer_would_stage(transfer);
     progress->digest = digest_of_read(progress);
     OpenRead open = open_read_parse(stored.checkpoint);
     if (can_resume(progress, &open))
@@ -246,6 +249,7 @@ void progress_clear(Progress *progress)
     g_clear_pointer(&progress->declared, schema_unref);
     done_read_clear(&progress->done);
     json_decref(progress->position);
+    json_decref(progress->watermark);
     g_free(progress->digest);
     g_free(progress->since);
 }
@@ -288,6 +292,8 @@ json_t *progress_checkpoint(const Progress *progress, const json_t *position)
         .high = progress->high,
         .rows = progress->rows,
         .position = position,
+        .is_staged_whole = progress->has_all_rows,
+        .watermark = progress->watermark,
     };
     return read_checkpoint_to_json(&progress->done, &open);
 }
@@ -297,7 +303,7 @@ json_t *progress_first_checkpoint(const Progress *progress)
     return read_checkpoint_to_json(&progress->done, NULL);
 }
 
-json_t *progress_final_checkpoint(const Progress *progress, const json_t *watermark)
+json_t *progress_final_checkpoint(const Progress *progress)
 {
     const Transfer *transfer = progress->transfer;
     g_autoptr(json_t) notes = selected_notes(transfer);
@@ -310,8 +316,8 @@ json_t *progress_final_checkpoint(const Progress *progress, const json_t *waterm
         .notes = notes,
         .cursor = transfer->mode.cursor,
         .high = progress->high,
-        .watermark = watermark,
-        .resync = resync_note(transfer, &progress->done.resync, progress->started, watermark),
+        .watermark = progress->watermark,
+        .resync = resync_note(transfer, &progress->done.resync, progress->started, progress->watermark),
     };
     return read_checkpoint_to_json(&done, NULL);
 }

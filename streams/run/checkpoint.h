@@ -7,9 +7,11 @@
 typedef struct {
     Transfer *transfer;
     const Job *job;
-    Schema *declared; /* the selected columns that the source declares */
-    DoneRead done;    /* does not exist when nothing earlier can be relied on */
-    json_t *position; /* that the read goes on from, or NULL */
+    Schema *declared;      /* the selected columns that the source declares */
+    DoneRead done;         /* does not exist when nothing earlier can be relied on */
+    json_t *position;      /* that the read goes on from, or NULL */
+    gboolean has_all_rows; /* the source has given them, in this attempt or an earlier one */
+    json_t *watermark;     /* that it then gave, or NULL */
     char *digest, *since;
     gint64 started, high, rows;
     int cursor_column;     /* -1 unless the cursor is followed here */
@@ -28,4 +30,4 @@ void progress_observe(Progress *progress, const Batch *batch);
 json_t *progress_checkpoint(const Progress *progress, const json_t *position);
 /* That of a read that leaves no trace. */
 json_t *progress_first_checkpoint(const Progress *progress);
-json_t *progress_final_checkpoint(const Progress *progress, const json_t *watermark);
+json_t *progress_final_checkpoint(const Progress *progress);

@@ -63,10 +63,19 @@ LiveStream *stream_refresh(Links *links, const char *stream_id, gint64 since, GE
         return NULL;
     const Stream *stream = bare->stream;
     links_name(links, stream->slug);
-    if (!flow_is_query(stream->flow) &&
-        !catalog_refresh(links, stream->source_id, flow_text(stream->flow, "source.database"), since, error))
+    g_autoptr(GError) failure = NULL;
+    if (!flow_is_query(stream->flow))
+        catalog_refresh(links, stream->source_id, flow_text(stream->flow, "source.database"), since,
+                        &failure);
+    /* One locked table must not stop the runs of the others, so a former catalog does for now. */
+    g_autoptr(LiveStream) live = !failure || error_is(failure, ERROR_BLOCKED)
+                                     ? stream_load(links->store, stream_id, NULL, error)
+                                     : NULL;
+    if (failure && !(live && live->resolved->catalog)) {
+        g_clear_error(error);
+        fail_with(error, &failure);
         return NULL;
-    g_autoptr(LiveStream) live = stream_load(links->store, stream_id, NULL, error);
+    }
     return live && entities_sync(links->store, live, error) ? g_steal_pointer(&live) : NULL;
 }
 

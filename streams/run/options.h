@@ -4,8 +4,9 @@
 #include <glib.h>
 
 typedef struct {
-    gint64 handover_rows; /* after which a long read lets waiting ones go first */
-    guint connections;    /* on each side, for one large table */
+    gint64 handover_rows;  /* after which a long read lets waiting ones go first */
+    gint64 snapshot_limit; /* microseconds after which a read that can resume ends its snapshot */
+    guint connections;     /* on each side, for one large table */
 
     /* See resync.h. Both times are in microseconds. */
     gboolean narrows_resyncs;

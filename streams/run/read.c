@@ -11,20 +11,21 @@
 #include "streams/store/runs.h"
 
 enum { REPORT_EVERY = G_USEC_PER_SEC / 2, SETTLING_PAUSE = G_USEC_PER_SEC / 2, MOST_SETTLING_ROUNDS = 20 };
+enum { LONGEST_HELD_BACK = G_USEC_PER_SEC, FEWEST_ROWS_WORTH_KEEPING = 10000 };
 
 typedef struct {
     Transfer *transfer;
     Job *job;
     Progress progress;
     Tally tally;
-    json_t *watermark; /* once the source has given all its rows */
+    Schema *columns; /* of the last batch, if that had no position */
     gboolean starts_over;
     gint64 reported; /* by the monotonic clock */
 } Run;
 
 static void run_clear(Run *run)
 {
-    json_decref(run->watermark);
+    g_clear_pointer(&run->columns, schema_unref);
     progress_clear(&run->progress);
     g_clear_pointer(&run->transfer, transfer_free);
     batch_release_spare();
@@ -46,6 +47,8 @@ static void count(Run *run)
 static gboolean write_batch(Run *run, Batch *batch, GError **error)
 {
     progress_observe(&run->progress, batch);
+    g_clear_pointer(&run->columns, schema_unref);
+    run->columns = batch->position ? NULL : schema_ref(batch->schema);
     g_autoptr(json_t) checkpoint = progress_checkpoint(&run->progress, batch->position);
     if (!transfer_write(run->transfer, batch, checkpoint, &run->tally, error))
         return FALSE;
@@ -71,18 +74,27 @@ static gint64 end_of_turn(const Run *run)
     return so_far + MAX(run->transfer->links->options.handover_rows, so_far / 2);
 }
 
+/* PostgreSQL's loaders keep their transactions, and so their locks, until more rows come. */
+static gboolean next_batch(Run *run, Reader *reader, Batch **batch, GError **error)
+{
+    gboolean leaves_locks =
+        run->transfer->request.pg_binary_major && !reader_is_ready(reader, LONGEST_HELD_BACK);
+    return (!leaves_locks || hand_over(run, error)) && reader_next(reader, batch, error);
+}
+
 static gboolean copy_rows(Run *run, GError **error)
 {
     Transfer *transfer = run->transfer;
     gint64 handover_at = end_of_turn(run);
-    g_autoptr(Reader) reader = reader_start(transfer);
+    gboolean can_resume = !job_verifies(run->job->kind);
+    g_autoptr(Reader) reader = reader_start(transfer, can_resume);
     for (;;) {
         g_autoptr(Batch) batch = NULL;
-        if (!reader_next(reader, &batch, error))
+        if (!next_batch(run, reader, &batch, error))
             return FALSE;
         if (!batch)
             break;
-        gboolean may_stop = batch->position && !job_verifies(run->job->kind);
+        gboolean may_stop = batch->position && can_resume;
         if (!write_batch(run, batch, error))
             return FALSE;
         run->job->progressed |= may_stop;
@@ -92,16 +104,32 @@ static gboolean copy_rows(Run *run, GError **error)
         if (run->job->unfinished)
             return hand_over(run, error);
     }
-    run->watermark = json_incref((json_t *)reader_watermark(reader));
+    run->job->unfinished = reader_stopped_short(reader);
+    if (run->job->unfinished)
+        return hand_over(run, error);
+    run->progress.has_all_rows = TRUE;
+    run->progress.watermark = json_incref((json_t *)reader_watermark(reader));
     return TRUE;
+}
+
+/* Publishing may meet someone's lock. A read with no position would then start again, so a large one first
+ * notes in its checkpoint that the stage is whole. */
+static gboolean keep_stage(Run *run, GError **error)
+{
+    if (!run->columns || !run->transfer->request.is_staged || run->progress.rows < FEWEST_ROWS_WORTH_KEEPING)
+        return TRUE;
+    g_autoptr(Batch) none = batch_new(run->columns, ENCODING_TEXT);
+    return write_batch(run, none, error);
 }
 
 static gboolean copy_and_finish(Run *run, GError **error)
 {
-    if (!copy_rows(run, error))
+    if (!run->progress.has_all_rows && !copy_rows(run, error))
         return FALSE;
-    g_autoptr(json_t) checkpoint = progress_final_checkpoint(&run->progress, run->watermark);
-    return run->job->unfinished || transfer_finish(run->transfer, checkpoint, &run->tally, error);
+    if (run->job->unfinished)
+        return TRUE;
+    g_autoptr(json_t) checkpoint = progress_final_checkpoint(&run->progress);
+    return keep_stage(run, error) && transfer_finish(run->transfer, checkpoint, &run->tally, error);
 }
 
 /* A fetch settles a doubt once the source's clock has moved on from it. */

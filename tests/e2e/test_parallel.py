@@ -36,7 +36,8 @@ def assert_equal(lab):
 
 
 def sessions(database):
-    return database.server.admin.value("SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND application_name LIKE 'weir%%'", database.name)
+    return database.server.admin.value("SELECT count(*) FROM pg_stat_activity WHERE datname = %s AND application_name LIKE 'weir%%'"
+                                       " AND application_name <> 'weir lookout'", database.name)
 
 
 def start_slowly(lab):
@@ -90,7 +91,7 @@ def test_kills_and_lost_lanes_miss_and_double_nothing(lab, seed):
         eventually(lambda: lab.destination.count("out.t") > stored + 300)
         if victim:
             victim.sql("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database()
-                          AND application_name LIKE 'weir%' ORDER BY backend_start DESC LIMIT 1""")
+                          AND application_name LIKE 'weir%' AND application_name <> 'weir lookout' ORDER BY backend_start DESC LIMIT 1""")
         else:
             lab.weir.kill()
             lab.weir.start()

@@ -13,6 +13,7 @@ import psycopg
 import pytest
 
 from conformance.log import follow
+from harness.gate import Gate
 from harness.lab import Lab
 from harness.replicas import freeze
 from harness.waiting import eventually
@@ -152,14 +153,15 @@ def test_a_slow_read_keeps_its_session_while_the_log_waits_for_it(weir, workspac
     lab.source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
     follow(lab)
     waits = "SELECT query_start FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND application_name LIKE %s"
-    with lab.destination.connect() as holder:
-        holder.execute("LOCK out.t")
-        ids = weir.queue(lab.slug, "backfill")
-        reading = eventually(lambda: lab.destination.rows(waits, "weir % read %"))
-        lab.source.sql("INSERT INTO t VALUES (2)")
-        first_try = eventually(lambda: lab.destination.rows(waits, "weir % event %"))
-        eventually(lambda: lab.destination.rows(waits, "weir % event %") > first_try)
-        assert lab.destination.rows(waits, "weir % read %") == reading
+    gate = Gate(lab.destination).before_checkpoints()
+    ids = weir.queue(lab.slug, "backfill")
+    reading = gate.reached()
+    lab.source.sql("INSERT INTO t VALUES (2)")
+    # Anyone but the stream's own read would be given up on after two tries.
+    tries = set()
+    eventually(lambda: tries.update(lab.destination.rows(waits, "weir % event %")) or len(tries) == 3)
+    assert gate.reached() == reading
+    gate.open()
     weir.wait(ids)
     eventually(lambda: lab.destination.count("out.t") == 2)
     assert "failed" not in weir.log()

@@ -106,9 +106,12 @@ static gboolean make(Source *source, const char *server, LogState *log_state, GE
     g_autofree char *publication = creation(pg_of(source), log_state->name);
     if (!slot_drop(source, log_state->name, error) || !pg_script(pg_of(source), publication, error))
         return FALSE;
-    g_autoptr(PGresult) made =
-        pg_query(pg_of(source), "SELECT lsn - '0/0' FROM pg_create_logical_replication_slot($1, 'pgoutput')",
-                 PG_ARGS(log_state->name), error);
+    /* It waits for the open transactions as for locks. On a busy server, starting again would meet new ones.
+     */
+    g_autoptr(PGresult) made = pg_queryf(
+        pg_of(source), error,
+        "SET LOCAL lock_timeout = 0; SELECT lsn - '0/0' FROM pg_create_logical_replication_slot(%L, 'pgoutput')",
+        log_state->name);
     if (!made)
         return FALSE;
     gint64 first_version = MAX(g_get_real_time() * 1000, log_state->version_base + log_state->position + 1);

@@ -1,7 +1,11 @@
 """The `mysql` connector: finding tables, and reading them and queries whole, by a cursor and in turns."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from harness.gate import Gate
 from harness.lab import Lab
 from harness.mysql import USER, numbers
 from harness.waiting import eventually
@@ -248,3 +252,58 @@ def test_a_change_of_type_that_alters_stored_values_is_noticed(lab, shop):
         assert lab.run()[0]["rowsWritten"] == 1, change
     select = "SELECT size, price, seen FROM {} WHERE id = 1"
     assert lab.destination.rows(select.format("out.t")) == shop.sql(select.format("t"))
+
+
+def test_every_kind_of_read_gives_way_and_a_wait_for_a_lock_ends(shared, postgres, server):
+    """The cases run side by side, one for each worker."""
+    cases = {"table": "t", "view": "v", "query": "SELECT id, v FROM t WHERE (SELECT SLEEP(seconds) FROM pace) = 0", "myisam": "t"}
+    labs, shops, gates, runs = {}, {}, [], []
+    for case, entity in cases.items():
+        lab, shop = labs[case], shops[case] = Lab(*shared, postgres), server.database()
+        shop.sql(f"""CREATE TABLE t (id int PRIMARY KEY, v text) ENGINE = {'MyISAM' if case == 'myisam' else 'InnoDB'};
+                     INSERT INTO t VALUES (0, ''); CREATE VIEW v AS SELECT * FROM t; CREATE TABLE pace AS SELECT 0 AS seconds""")
+        lab.read_from("mysql", url=shop.url)
+        whole = {"mode": "full", "write_mode": "overwrite", "batch_size": 50}
+        if case == "query":
+            push_query(lab, entity, "t", sync=whole)
+        else:
+            lab.push(layouts=[{"entity": entity}], sync=whole)
+        lab.run()
+        # The table's rows all fit the sockets, so its statement ends and only its transaction stays.
+        shop.sql(f"INSERT INTO t SELECT n, REPEAT('x', {1 if case == 'table' else 20000}) FROM {numbers(3 if case == 'query' else 1000)}")
+    shops["query"].sql("UPDATE pace SET seconds = 60")
+    for case, lab in labs.items():
+        gates += [] if case == "query" else [Gate(lab.destination).before_checkpoints()]
+        runs += lab.weir.queue(lab.slug)
+    for gate in gates:
+        gate.reached()
+    eventually(lambda: server.admin.sql("SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'"))
+    shops["query"].sql("UPDATE pace SET seconds = 0")
+
+    def migrate(case):
+        change = "" if case == "myisam" else "ALTER TABLE t COMMENT 'new';"
+        shops[case].sql(f"SET lock_wait_timeout = 7; {change} DELETE FROM t WHERE id = -1; INSERT INTO t VALUES (2000, 'later')")
+    with ThreadPoolExecutor(len(cases)) as pool:
+        list(pool.map(migrate, cases))
+    weir = labs["table"].weir
+    with shops["table"].connect() as holder:
+        holder.query("LOCK TABLES t WRITE")
+        for gate in gates:
+            gate.open()
+        eventually(lambda: f"another session holds a lock that Weir needs for {shops['table'].name}.t;" in json.dumps(labs["table"].status()))
+    weir.wait(runs)
+    for case, lab in labs.items():
+        assert lab.destination.rows(f"SELECT id, v FROM out.{'v' if case == 'view' else 't'} ORDER BY id") == shops[case].sql("SELECT * FROM t ORDER BY id")
+        lab.close()
+
+
+def test_a_table_that_waits_for_an_alter_does_not_stop_the_runs_of_the_others(lab, shop):
+    shop.sql("CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE busy (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    lab.push(layouts=[{"entity": "t"}])
+    with ThreadPoolExecutor(1) as pool, shop.connect() as report:
+        report.begin()
+        report.query("SELECT * FROM busy")
+        pool.submit(shop.sql, "ALTER TABLE busy ADD more int")
+        eventually(lambda: shop.sql("SELECT 1 FROM information_schema.processlist WHERE state LIKE 'Waiting for table%'"))
+        lab.run()
+    assert ids(lab, "t") == [1]

@@ -31,12 +31,15 @@ def _value(text, type_name):
     return _READERS.get(re.match(r"(?:Nullable\()?([A-Za-z]+)", type_name)[1], str)(text)
 
 
+def engine():
+    return tools.from_npm("chdb", "chdb", "3.4.0")
+
+
 class ClickHouse:
     def __init__(self, folder):
-        engine = tools.from_npm("chdb", "chdb", "3.4.0")
         with open(Path(folder) / "errors.log", "w") as log:
             # Each running statement takes one of Node's threads.
-            self.process = subprocess.Popen(["node", Path(__file__).with_name("clickhouse_http.js"), folder, engine], stdout=subprocess.PIPE, stderr=log,
+            self.process = subprocess.Popen(["node", Path(__file__).with_name("clickhouse_http.js"), folder, engine()], stdout=subprocess.PIPE, stderr=log,
                                             env={**os.environ, "UV_THREADPOOL_SIZE": "32"})
         self.port = int(self.process.stdout.readline())
 

@@ -16,6 +16,10 @@ from harness.waiting import eventually, free_port
 PASSWORD, MICROS = "writer-password", "_weir_us_"
 
 
+def mongod():
+    return from_conda_forge("mongodb", "mongod", "mongodb=8.0")
+
+
 class MongoDB:
     """Keeps its files in `directory`. The user `writer` has only the readWrite role. Use it in a `with`."""
 
@@ -25,7 +29,7 @@ class MongoDB:
     def __enter__(self):
         self.directory.mkdir(parents=True, exist_ok=True)
         self.process = subprocess.Popen(
-            [from_conda_forge("mongodb", "mongod", "mongodb=8.0"), "--dbpath", self.directory, "--bind_ip", "127.0.0.1", "--port", str(self.port),
+            [mongod(), "--dbpath", self.directory, "--bind_ip", "127.0.0.1", "--port", str(self.port),
              "--auth", "--nounixsocket", "--wiredTigerCacheSizeGB", "0.5", "--logpath", self.directory / "log",
              "--setParameter", "diagnosticDataCollectionEnabled=false", "--setParameter", "scramSHA256IterationCount=5000"], stdout=subprocess.DEVNULL)
         try:
