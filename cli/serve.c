@@ -12,6 +12,7 @@
 #include "core/network.h"
 #include "core/private_file.h"
 #include "core/redact.h"
+#include "streams/queue/kinds.h"
 #include "streams/store/connections_file.h"
 #include "streams/store/webhooks.h"
 
@@ -66,12 +67,13 @@ static const char *secret_from(const char *name)
 static gboolean read_options(Serving *serving, GError **error)
 {
     const Arguments *arguments = serving->arguments;
-    gint64 workers, per_connection, patience;
+    gint64 workers, per_connection, per_workspace, patience;
     if (!flag_text(arguments, "repo"))
         return fail_as(error, ERROR_INVALID,
                        "--repo is missing: the workspace's path or address (`weir init` makes one)");
     if (!flag_number(arguments, "workers", 1, 256, &workers, error) ||
         !flag_number(arguments, "runs-per-connection", 1, 1024, &per_connection, error) ||
+        !flag_number(arguments, "runs-per-workspace", 0, 65536, &per_workspace, error) ||
         !read_run_options(arguments, &serving->working.runs, error) ||
         !flag_duration(arguments, "git-poll", &serving->reconciling.poll, error) ||
         !flag_duration(arguments, "git-timeout", &patience, error) ||
@@ -79,6 +81,7 @@ static gboolean read_options(Serving *serving, GError **error)
         return FALSE;
     serving->working.readers = workers;
     serving->working.per_connection = per_connection;
+    serving->working.per_workspace = per_workspace;
     serving->reconciling.branch = flag_text(arguments, "branch");
     serving->reconciling.mirror = (MirrorOptions){.repository = flag_text(arguments, "repo"),
                                                   .token = secret_from("WEIR_GIT_TOKEN"),
@@ -139,7 +142,8 @@ static gboolean assemble(Serving *serving, GError **error)
     }
     controller->store =
         data_folder_store(&serving->folder, arguments, serving->working.readers + SPARE_CONNECTIONS, error);
-    if (!controller->store || !follow_connections(serving, error))
+    if (!controller->store || !job_kinds_publish(controller->store, JOB_KINDS, error) ||
+        !follow_connections(serving, error))
         return FALSE;
     controller->store->exec = serving->exec;
     controller->store->public_url =
@@ -244,8 +248,10 @@ const Command SERVE_COMMANDS[] = {
               SETTING("forge-url", "URL", "The forge's web address, if --repo does not show it"),
               SETTING("github-app-id", "ID", "A GitHub App, in place of WEIR_FORGE_TOKEN"),
               SETTING("github-app-key-file", "FILE", "That App's private key"),
-              SETTING("workers", "N", "Runs at once in this controller", "4"),
+              SETTING("workers", "N", "Runs at once in this controller, besides slow ones", "4"),
               SETTING("runs-per-connection", "N", "Runs at once on one connection, across all replicas", "4"),
+              SETTING("runs-per-workspace", "N", "Runs at once in all, across all replicas; 0 is no limit",
+                      "0"),
               SETTING("lanes", "N",
                       "Connections on each side for one large PostgreSQL table; 0 is half the cores, up to 3",
                       "0"),

@@ -43,6 +43,7 @@ trial:
 replicas: null  # 2 by default, and 1 in a trial
 workers: 4
 runsPerConnection: 4
+runsPerWorkspace: 0  # no limit
 allowExecConnectors: false  # run the programs of the workspace's Airbyte and Singer connectors
 
 publicUrl: ""  # https://<ingress.hooks.host> by default, or else the Service's address

@@ -31,6 +31,7 @@ caBundle: SSL_CERT_FILE
   "WEIR_GITHUB_APP_ID" (.Values.forge.githubAppId | toJson | trimAll "\"")
   "WEIR_WORKERS" .Values.workers
   "WEIR_RUNS_PER_CONNECTION" .Values.runsPerConnection
+  "WEIR_RUNS_PER_WORKSPACE" .Values.runsPerWorkspace
   "WEIR_ALLOW_EXEC_CONNECTORS" .Values.allowExecConnectors
   "WEIR_PUBLIC_URL" (include "weir.publicUrl" .)
   "WEIR_DASHBOARD_URL" (include "weir.dashboardUrl" .) }}

@@ -18,13 +18,45 @@ static gboolean call_crew(Workers *all, const char *name)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
     for (guint i = 0; i < G_N_ELEMENTS(all->crews); i++) {
-        if (g_str_equal(all->crews[i].name, name)) {
-            g_atomic_int_inc(&all->crews[i].calls);
+        if (g_str_equal(all->crews[i].kind->name, name)) {
+            all->crews[i].calls++;
             g_cond_broadcast(&all->crews[i].called);
             return TRUE;
         }
     }
     return FALSE;
+}
+
+/* Takes the seat from a worker whose job has fallen behind its crew's pace, and gives it back to one that has
+ * caught up. Returns the side that a slow job waits for, or NULL. With the lock held. */
+static const char *judge_pace(Worker *worker)
+{
+    const CrewKind *crew = worker->crew->kind;
+    Effort *effort = &worker->links->effort;
+    if (crew->grows)
+        return NULL;
+    guint rows = g_atomic_int_get(&effort->rows);
+    gint64 now = g_get_monotonic_time();
+    if (rows - worker->paced_rows >= crew->slow_rows) {
+        worker->paced_rows = rows;
+        worker->paced_at = now;
+    }
+    gboolean is_slow = now - worker->paced_at >= crew->slow_seconds * G_TIME_SPAN_SECOND;
+    worker->state = is_slow ? WORKER_SLOW : WORKER_SEATED;
+    if (!is_slow)
+        return NULL;
+    return g_atomic_int_get(&effort->side) == SIDE_SOURCE ? "source" : "destination";
+}
+
+static json_t *review_workers(Workers *all)
+{
+    json_t *leases = json_array();
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
+    FOR_EACH(Worker, worker, all->workers)
+        if (worker->fence)
+            json_array_append_new(leases, json_pack("{sI ss?}", "fence", (json_int_t)worker->fence, "slow",
+                                                    judge_pace(worker)));
+    return leases;
 }
 
 static gboolean has_number(const json_t *array, gint64 number)
@@ -35,25 +67,26 @@ static gboolean has_number(const json_t *array, gint64 number)
     return FALSE;
 }
 
+static void stop_worker(Workers *all, gint64 fence)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
+    FOR_EACH(const Worker, worker, all->workers)
+        if (worker->fence == fence)
+            g_atomic_int_set(&worker->links->stop, STOP_NOW);
+}
+
 /* A job whose lease is gone was cancelled, paused or taken over, so its worker stops at once. */
 static gboolean keep_leases(const Coordinator *coordinator, GError **error)
 {
-    Workers *all = coordinator->all;
-    g_autoptr(json_t) fences = json_array();
-    g_mutex_lock(&all->lock);
-    FOR_EACH(const Worker, worker, all->workers)
-        if (worker->fence)
-            json_array_append_new(fences, json_integer(worker->fence));
-    g_mutex_unlock(&all->lock);
-    if (json_array_size(fences) == 0)
+    g_autoptr(json_t) leases = review_workers(coordinator->all);
+    if (json_array_size(leases) == 0)
         return TRUE;
-    g_autoptr(json_t) held = upkeep_renew(coordinator->upkeep, fences, error);
+    g_autoptr(json_t) held = upkeep_renew(coordinator->upkeep, leases, error);
     if (!held)
         return FALSE;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
-    FOR_EACH(const Worker, worker, all->workers)
-        if (has_number(fences, worker->fence) && !has_number(held, worker->fence))
-            g_atomic_int_set(&worker->links->stop, STOP_NOW);
+    FOR_EACH_JSON(lease, leases)
+        if (!has_number(held, json_int(lease, "fence")))
+            stop_worker(coordinator->all, json_int(lease, "fence"));
     return TRUE;
 }
 

@@ -2,22 +2,33 @@
 #pragma once
 
 #include "streams/health/watcher.h"
+#include "streams/queue/kinds.h"
 #include "streams/queue/workers.h"
 #include "streams/run/links.h"
 
 typedef struct {
-    const char *name;
-    gboolean grows; /* its jobs never end, so it keeps one worker more than it has jobs */
+    const CrewKind *kind;
+    guint seats; /* how many of its workers may be at work, not counting those with slow jobs */
     GCond called;
     guint calls; /* how often the crew has been told that there may be work */
 } Crew;
+
+typedef enum {
+    WORKER_IDLE,
+    WORKER_SEATED, /* it is asking for a job, or has one */
+    WORKER_SLOW,   /* its job is slow, so another worker may have its seat */
+} WorkerState;
 
 typedef struct {
     Workers *all;
     Crew *crew;
     GThread *thread;
     Links *links;
+    WorkerState state;
     gint64 fence; /* of the job in hand, or 0 */
+    /* When that job was last seen to keep its crew's pace, by the monotonic clock; and its rows by then. */
+    gint64 paced_at;
+    guint paced_rows;
 } Worker;
 
 struct Workers {
@@ -26,9 +37,10 @@ struct Workers {
     gint32 replica;
     Watcher *watcher;
     GPtrArray *workers;
-    GMutex lock; /* for the crews, the list of workers, their fences and `stopping` */
+    GPtrArray *retired; /* threads that have yet to be joined */
+    GMutex lock;        /* for the crews, the list of workers, what they are doing and `stopping` */
     GCond idle;
-    Crew crews[4];
+    Crew crews[CREW_COUNT];
     gboolean stopping;
 
     GThread *coordinator;

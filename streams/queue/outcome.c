@@ -1,55 +1,102 @@
 #include "streams/queue/outcome.h"
 
-enum { MOST_FAILURES = 14, LONGEST_WAIT_SECONDS = 900, LONGEST_EVENT_WAIT_SECONDS = 10 };
+static const gint64 SHORT_WAIT = 10 * G_TIME_SPAN_SECOND;
+static const gint64 BLOCKED_RUN_LASTS = 30 * G_TIME_SPAN_SECOND;
+static const gint64 LONG_FAILURE = G_TIME_SPAN_HOUR;
+static const gint64 LONGEST_WAIT_AFTER_WASTE = 6 * G_TIME_SPAN_HOUR;
+enum { MOST_WASTE_DOUBLINGS = 8 };
 
-static gboolean applies_events(const Job *job)
+/* A failure, among those in a row. */
+typedef struct {
+    gint64 count;       /* with this one */
+    gint64 lasted;      /* microseconds since the first */
+    gboolean blocked;   /* by a lock */
+    gboolean refused;   /* in a way that someone has to mend */
+    gboolean is_wasted; /* the next try does this one's work again */
+} Failing;
+
+/* Doubles with each failure, from half a second. Past a short wait, it is a tenth of the time that the job
+ * has been failing. So a grant that is back after a minute is used some 20 s later, and one that is gone for
+ * a week costs a try every few minutes. */
+static gint64 backoff(const RetryRule *rule, const Failing *failing, const TryCost *cost)
 {
-    return g_str_equal(job->kind, "events") || g_str_equal(job->kind, "follow");
+    gint64 doubled = (G_USEC_PER_SEC / 4) << MIN(failing->count, 20);
+    if (failing->blocked)
+        return MIN(doubled, SHORT_WAIT / 2);
+    gint64 wait = failing->refused ? rule->first_wait_for_repair * G_TIME_SPAN_SECOND + failing->lasted / 10
+                                   : MIN(doubled, SHORT_WAIT + failing->lasted / 10);
+    guint longest = cost->sent_requests ? rule->longest_metered_wait : rule->longest_wait;
+    return MIN(wait, longest * G_TIME_SPAN_SECOND);
 }
 
-static gboolean is_tried_again(const Job *job, const GError *failure, gint64 failures)
+/* A read that fails at its end has cost its source a whole read. One that takes 10 minutes is tried again
+ * after 10, 20 and 40 minutes, and so on. */
+static gint64 wait_after_waste(const Failing *failing, const TryCost *cost)
 {
-    /* Acknowledged events are never given up on, nor is the work that an applied plan promised. */
-    if (applies_events(job) || g_str_equal(job->kind, "teardown") || g_str_equal(job->kind, "unfollow"))
-        return TRUE;
-    if (!error_is(failure, ERROR_TRANSIENT) && !error_is(failure, ERROR_CONFLICT) &&
-        !error_is(failure, ERROR_BLOCKED))
-        return FALSE;
-    gint64 most = job_verifies(job->kind) ? QUICK_RETRIES + 1 : MOST_FAILURES;
-    return !job->run_id || failures < most;
+    gint64 failed_runs = failing->refused ? failing->count : failing->count - QUICK_RETRIES;
+    if (!failing->is_wasted || failing->blocked || failed_runs < 1)
+        return 0;
+    return MIN(cost->duration << MIN(failed_runs - 1, MOST_WASTE_DOUBLINGS), LONGEST_WAIT_AFTER_WASTE);
 }
 
-/* Doubles with each failure, from half a second. */
-static gint64 backoff(const Job *job, gint64 failures)
+static gboolean ends_run(const Failing *failing)
 {
-    int longest = applies_events(job) ? LONGEST_EVENT_WAIT_SECONDS : LONGEST_WAIT_SECONDS;
-    double seconds = MIN(0.25 * (1 << MIN(failures, 20)), longest);
-    return (gint64)(seconds * g_random_double_range(0.75, 1.25) * G_USEC_PER_SEC);
+    if (failing->blocked)
+        return failing->lasted >= BLOCKED_RUN_LASTS;
+    return failing->refused || failing->count > QUICK_RETRIES;
 }
 
-static JobOutcome outcome_of(const Job *job, const GError *failure)
+static gboolean may_pass_by_itself(const GError *failure)
 {
-    gint64 earlier_failures = job->progressed ? 0 : job->failures;
-    gboolean was_interrupted = failure ? error_is(failure, ERROR_CANCELLED) : job->unfinished;
-    if (was_interrupted)
-        return (JobOutcome){.stays = TRUE, .failures = earlier_failures, .run_state = "queued"};
-    if (!failure)
-        return (JobOutcome){.stays = job->repeats_after > 0,
-                            .wait = job->repeats_after,
-                            .run_state = "succeeded",
-                            .run_ends = TRUE};
-    JobOutcome outcome = {.failures = earlier_failures + 1};
-    outcome.stays = is_tried_again(job, failure, outcome.failures);
-    outcome.wait = backoff(job, outcome.failures);
-    outcome.run_ends = !outcome.stays || outcome.failures > QUICK_RETRIES;
+    return error_is(failure, ERROR_TRANSIENT) || error_is(failure, ERROR_CONFLICT) ||
+           error_is(failure, ERROR_BLOCKED);
+}
+
+static JobOutcome outcome_of_failure(const Job *job, const GError *failure, const TryCost *cost)
+{
+    const RetryRule *rule = job->kind->retry;
+    Failing failing = {.blocked = error_is(failure, ERROR_BLOCKED),
+                       .refused = rule->first_wait_for_repair > 0 && !may_pass_by_itself(failure)};
+    /* What was refused may be the rows that the read has staged, so the next try must read them anew. */
+    JobOutcome outcome = {.starts_over = job->run_id && failing.refused && !error_is(failure, ERROR_DENIED)};
+    gboolean kept_progress = job->progressed && !outcome.starts_over;
+    gboolean is_first = kept_progress || job->failures == 0;
+    failing.count = is_first ? 1 : job->failures + 1;
+    failing.lasted = is_first ? 0 : job->failing_for + cost->duration;
+    failing.is_wasted = job->run_id && cost->moved_rows && !kept_progress;
+
+    outcome.failures = failing.count;
+    gint64 wait = MAX(backoff(rule, &failing, cost), wait_after_waste(&failing, cost));
+    outcome.wait = (gint64)((double)wait * g_random_double_range(0.75, 1.25));
+    outcome.run_ends = ends_run(&failing);
     outcome.run_state = outcome.run_ends ? "failed" : "queued";
+    outcome.stays = !(outcome.run_ends && rule->gives_up);
+    /* A person's word was for the source as it was then, and not for whatever it holds next week. */
+    gboolean has_failed_long = outcome.run_ends && failing.lasted >= LONG_FAILURE;
+    outcome.loses_confirmation = outcome.starts_over || has_failed_long;
+    outcome.gives_way = failing.refused || has_failed_long;
     return outcome;
 }
 
-gboolean job_put_down(Store *store, const Job *job, const GError *failure, GError **error)
+JobOutcome job_outcome(const Job *job, const GError *failure, const TryCost *cost)
+{
+    gboolean was_interrupted = failure ? error_is(failure, ERROR_CANCELLED) : job->unfinished;
+    if (was_interrupted)
+        return (JobOutcome){
+            .stays = TRUE, .failures = job->progressed ? 0 : job->failures, .run_state = "queued"};
+    if (failure)
+        return outcome_of_failure(job, failure, cost);
+    return (JobOutcome){.stays = job->repeats_after > 0,
+                        .wait = job->repeats_after,
+                        .run_state = "succeeded",
+                        .run_ends = TRUE};
+}
+
+gboolean job_put_down(Store *store, const Job *job, const GError *failure, const TryCost *cost,
+                      GError **error)
 {
     g_autofree char *message = error_is(failure, ERROR_CANCELLED) ? NULL : error_for_status(failure);
-    JobOutcome outcome = outcome_of(job, failure);
+    JobOutcome outcome = job_outcome(job, failure, cost);
     outcome.error = message;
     outcome.reason = message ? error_reason(failure) : REASON_NONE;
     return job_settle(store, job, &outcome, error);

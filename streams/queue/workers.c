@@ -2,131 +2,190 @@
 
 #include <sodium.h>
 
-#include "streams/log/logs.h"
 #include "streams/queue/crew.h"
 #include "streams/queue/outcome.h"
-#include "streams/run/jobs.h"
-#include "streams/teardown/teardown.h"
-#include "streams/webhooks/drain.h"
-#include "streams/webhooks/subscriptions.h"
 
-enum { EVENT_WORKERS = 2, CHORE_WORKERS = 2, LINGER = 2 * G_USEC_PER_SEC, GRACE = 10 * G_USEC_PER_SEC };
-
-static const struct {
-    const char *kind;
-    gboolean (*run)(Links *links, Job *job, GError **error);
-} HANDLERS[] = {
-    {"poll", run_read},           {"backfill", run_read},
-    {"verify", run_verify},       {"repair", run_verify},
-    {"start", run_dispatch},      {"poll-due", run_dispatch},
-    {"resync-due", run_dispatch}, {"events", run_drain},
-    {"subscribe", run_subscribe}, {"forget", run_forget},
-    {"teardown", run_teardown},   {"follow", run_follow},
-    {"unfollow", run_unfollow},   {"measure-log", run_measure_log},
-};
-
-static gboolean handle(Links *links, Job *job, GError **error)
-{
-    for (guint i = 0; i < G_N_ELEMENTS(HANDLERS); i++)
-        if (g_str_equal(HANDLERS[i].kind, job->kind))
-            return HANDLERS[i].run(links, job, error);
-    return fail_as(error, ERROR_TRANSIENT, "this version of Weir knows no %s job", job->kind);
-}
+enum { MOST_RELIEF_WORKERS = 32, LINGER = 2 * G_USEC_PER_SEC, GRACE = 10 * G_USEC_PER_SEC };
 
 static gpointer work(gpointer data);
 
-/* With the lock held. */
+/* The next four are called with the lock held. */
+
 static void hire(Workers *all, Crew *crew, guint count)
 {
+    g_ptr_array_set_size(all->retired, 0);
     for (guint i = 0; i < count; i++) {
         Worker *worker = g_new0(Worker, 1);
         *worker = (Worker){.all = all, .crew = crew, .links = links_new(all->store)};
         worker->links->options = all->options.runs;
         g_ptr_array_add(all->workers, worker);
-        worker->thread = g_thread_new(crew->name, work, worker);
+        worker->thread = g_thread_new(crew->kind->name, work, worker);
     }
 }
 
-static gboolean has_idle_worker(const Workers *all, const Crew *crew)
+static guint count_workers(const Workers *all, const Crew *crew, WorkerState state)
 {
+    guint count = 0;
     FOR_EACH(const Worker, worker, all->workers)
-        if (worker->crew == crew && !worker->fence)
-            return TRUE;
-    return FALSE;
+        count += worker->crew == crew && worker->state == state;
+    return count;
 }
 
-static void set_fence(Worker *worker, gint64 fence)
+static gboolean has_free_seat(const Workers *all, const Crew *crew)
+{
+    guint seated = count_workers(all, crew, WORKER_SEATED), slow = count_workers(all, crew, WORKER_SLOW);
+    return seated < crew->seats && (crew->kind->grows || seated + slow < crew->seats + MOST_RELIEF_WORKERS);
+}
+
+static gboolean retire_if_surplus(Worker *worker)
+{
+    Workers *all = worker->all;
+    if (all->stopping || count_workers(all, worker->crew, WORKER_IDLE) <= worker->crew->seats)
+        return FALSE;
+    g_ptr_array_remove(all->workers, worker);
+    g_ptr_array_add(all->retired, worker->thread);
+    return TRUE;
+}
+
+static void worker_free(Worker *worker)
+{
+    links_free(worker->links);
+    g_free(worker);
+}
+
+/* A crew always keeps an idle worker, which can take the seat of any that turns slow. */
+static void take_up(Worker *worker, const Job *job)
+{
+    Workers *all = worker->all;
+    Links *links = worker->links;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
+    worker->fence = job->fence;
+    worker->paced_at = g_get_monotonic_time();
+    worker->paced_rows = 0;
+    if (worker->crew->kind->grows) {
+        worker->state = WORKER_SLOW;
+        g_cond_broadcast(&worker->crew->called);
+    }
+    if (!all->stopping && count_workers(all, worker->crew, WORKER_IDLE) == 0)
+        hire(all, worker->crew, 1);
+    links->effort = (Effort){0};
+    links->run_id = job->run_id;
+    g_clear_pointer(&links->slug, g_free);
+    g_atomic_int_set(&links->stop, all->stopping ? STOP_READING : STOP_NONE);
+}
+
+static void leave_seat(Worker *worker)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&worker->all->lock);
-    worker->fence = fence;
-    if (worker->crew->grows && !worker->all->stopping && !has_idle_worker(worker->all, worker->crew))
-        hire(worker->all, worker->crew, 1);
-    g_atomic_int_set(&worker->links->stop, worker->all->stopping ? STOP_READING : STOP_NONE);
+    worker->fence = 0;
+    worker->state = WORKER_IDLE;
     g_cond_broadcast(&worker->all->idle);
 }
 
 static void do_job(Worker *worker, Job *job)
 {
     Links *links = worker->links;
+    const char *kind = job->kind->name ? job->kind->name : "unknown";
     g_autoptr(GError) failure = NULL;
     g_autoptr(GError) error = NULL;
-    set_fence(worker, job->fence);
-    links->run_id = job->run_id;
-    g_clear_pointer(&links->slug, g_free);
+    gint64 started = g_get_monotonic_time();
+    take_up(worker, job);
     watcher_begin_job(worker->all->watcher, links, job);
-    if (!handle(links, job, &failure) || job->unfinished)
+    if (!job->kind->run(links, job, &failure) || job->unfinished)
         links_close(links);
     watcher_end_job(worker->all->watcher, links);
     if (failure && !error_is(failure, ERROR_CANCELLED))
-        g_warning("%s: %s%s%s failed: %s", links->slug ? links->slug : job->stream_id, job->kind,
+        g_warning("%s: %s%s%s failed: %s", links->slug ? links->slug : job->stream_id, kind,
                   job->run_id ? " of " : "", job->run_id ? job->subject : "", failure->message);
+    TryCost cost = {g_get_monotonic_time() - started, g_atomic_int_get(&links->effort.rows) > 0,
+                    g_atomic_int_get(&links->effort.requests) > 0};
     /* If this fails the lease runs out, and the job is done again. */
-    if (!job_put_down(links->store, job, failure, &error))
-        g_warning("cannot record the end of a %s job: %s", job->kind, error->message);
-    set_fence(worker, 0);
+    if (!job_put_down(links->store, job, failure, &cost, &error))
+        g_warning("cannot record the end of a %s job: %s", kind, error->message);
     if (failure)
         coordinator_wake(worker->all);
 }
 
-/* Returns FALSE when it is time to stop. Connections stay open for a moment, in case more work comes. */
-static gboolean wait_for_work(Worker *worker, guint seen)
+static Job *claim(const Worker *worker)
 {
-    Workers *all = worker->all;
-    gint64 linger_until = g_get_monotonic_time() + LINGER;
-    g_mutex_lock(&all->lock);
-    while (!all->stopping && worker->crew->calls == seen) {
-        if (!linger_until) {
-            g_cond_wait(&worker->crew->called, &all->lock);
-        } else if (!g_cond_wait_until(&worker->crew->called, &all->lock, linger_until)) {
-            g_mutex_unlock(&all->lock);
-            links_close(worker->links);
-            linger_until = 0;
-            g_mutex_lock(&all->lock);
-        }
-    }
-    gboolean go_on = !all->stopping;
-    g_mutex_unlock(&all->lock);
-    return go_on;
+    const Workers *all = worker->all;
+    const CrewKind *crew = worker->crew->kind;
+    Claimant claimant = {
+        .kinds = JOB_KINDS,
+        .crew = crew->name,
+        .replica = all->replica,
+        .workers = crew->grows ? 0 : worker->crew->seats,
+        .per_connection = all->options.per_connection,
+        .per_workspace = crew->has_runs ? all->options.per_workspace : 0,
+    };
+    Job *job = NULL;
+    g_autoptr(GError) error = NULL;
+    if (!job_claim(all->store, &claimant, &job, &error))
+        g_debug("cannot take a job: %s", error->message);
+    return job;
 }
 
+typedef enum { WAKE_TO_WORK, WAKE_TO_STOP, WAKE_TO_REST } Waking;
+
+/* Waits for a call other than the one it has `seen`, and takes a seat. `rests_at` may be 0 for never. */
+static Waking wait_for_work(Worker *worker, guint *seen, gint64 rests_at)
+{
+    Workers *all = worker->all;
+    Crew *crew = worker->crew;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&all->lock);
+    while (!all->stopping && (crew->calls == *seen || !has_free_seat(all, crew))) {
+        if (!rests_at)
+            g_cond_wait(&crew->called, &all->lock);
+        else if (!g_cond_wait_until(&crew->called, &all->lock, rests_at))
+            return WAKE_TO_REST;
+    }
+    if (all->stopping)
+        return WAKE_TO_STOP;
+    *seen = crew->calls;
+    worker->state = WORKER_SEATED;
+    return WAKE_TO_WORK;
+}
+
+/* Returns FALSE if the worker is not needed any more, and has been freed. */
+static gboolean rest(Worker *worker)
+{
+    links_close(worker->links);
+    g_mutex_lock(&worker->all->lock);
+    gboolean retires = retire_if_surplus(worker);
+    g_mutex_unlock(&worker->all->lock);
+    if (retires)
+        worker_free(worker);
+    return !retires;
+}
+
+/* Connections stay open for a moment after a job, in case more work comes. */
 static gpointer work(gpointer data)
 {
     Worker *worker = data;
-    Workers *all = worker->all;
-    /* The first call comes once the coordinator has announced this replica. */
-    for (guint seen = 0; wait_for_work(worker, seen);) {
-        guint calls = g_atomic_int_get(&worker->crew->calls);
-        g_autoptr(Job) job = NULL;
-        g_autoptr(GError) error = NULL;
-        if (!job_claim(all->store, worker->crew->name, all->replica, all->options.per_connection, &job,
-                       &error))
-            g_debug("cannot take a job: %s", error->message);
-        if (job)
+    guint seen = 0; /* the first call comes once the coordinator has announced this replica */
+    gint64 rests_at = 0;
+    for (Waking waking; (waking = wait_for_work(worker, &seen, rests_at)) != WAKE_TO_STOP;) {
+        if (waking == WAKE_TO_REST) {
+            if (!rest(worker))
+                return NULL;
+            rests_at = 0;
+            continue;
+        }
+        g_autoptr(Job) job = claim(worker);
+        if (job) {
             do_job(worker, job);
-        seen = job ? calls - 1 : calls;
+            seen--;
+            rests_at = g_get_monotonic_time() + LINGER;
+        }
+        leave_seat(worker);
     }
     links_close(worker->links);
     return NULL;
+}
+
+static void join_thread(gpointer thread)
+{
+    g_thread_join(thread);
 }
 
 Workers *workers_start(Store *store, const WorkerOptions *options)
@@ -137,12 +196,12 @@ Workers *workers_start(Store *store, const WorkerOptions *options)
     all->replica = (gint32)randombytes_uniform(G_MAXINT32) + 1;
     all->watcher = watcher_start(store);
     all->workers = g_ptr_array_new();
-    const char *const names[] = {"reads", "events", "chores", "logs"};
-    const guint sizes[] = {options->readers, EVENT_WORKERS, CHORE_WORKERS, 1};
+    all->retired = g_ptr_array_new_with_free_func(join_thread);
     g_mutex_lock(&all->lock);
-    for (guint i = 0; i < G_N_ELEMENTS(all->crews); i++) {
-        all->crews[i] = (Crew){.name = names[i], .grows = g_str_equal(names[i], "logs")};
-        hire(all, &all->crews[i], sizes[i]);
+    for (guint i = 0; i < CREW_COUNT; i++) {
+        const CrewKind *kind = &CREW_KINDS[i];
+        all->crews[i] = (Crew){.kind = kind, .seats = kind->workers ? kind->workers : options->readers};
+        hire(all, &all->crews[i], all->crews[i].seats);
     }
     g_mutex_unlock(&all->lock);
     coordinator_start(all);
@@ -175,10 +234,9 @@ void workers_stop(Workers *all)
         g_thread_join(worker->thread);
     coordinator_stop(all);
     watcher_stop(all->watcher);
-    FOR_EACH(Worker, worker, all->workers) {
-        links_free(worker->links);
-        g_free(worker);
-    }
+    FOR_EACH(Worker, worker, all->workers)
+        worker_free(worker);
+    g_ptr_array_unref(all->retired);
     g_ptr_array_unref(all->workers);
     g_free(all);
 }

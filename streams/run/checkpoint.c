@@ -122,7 +122,7 @@ static gboolean settle_load(Progress *progress, GError **error)
     load->rebuild = json_flag(transfer->row, "rebuild") && !current;
     const char *gap = json_text(transfer->row, "gap");
     load->confirmed = job->confirmed || g_strcmp0(gap, "explained") == 0;
-    load->repairs = g_str_equal(job->kind, "repair");
+    load->repairs = job->kind->repairs;
     load->sweeps = gap || load->repairs;
     load->cleared = cleared_columns(transfer);
     load->added = added_columns(transfer, done);
@@ -130,7 +130,7 @@ static gboolean settle_load(Progress *progress, GError **error)
         return FALSE;
     gboolean stale = !current || load->rebuild || has_new_columns(progress) ||
                      any_reads_differently(transfer, done) || g_strcmp0(done->cursor, mode->cursor) != 0;
-    load->whole = stale || !g_str_equal(job->kind, "poll") || !mode->incremental;
+    load->whole = stale || job->kind->whole || !mode->incremental;
     if (!stale)
         resync_narrow(transfer, job, &done->resync);
     load->window_column = transfer->entity->window_column;

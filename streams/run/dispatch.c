@@ -5,7 +5,7 @@
 #include "streams/store/catalogs.h"
 #include "streams/store/entities.h"
 
-enum { MANUAL_SECONDS = 90 };
+enum { MANUAL_SECONDS = 90, FIRST_RECHECK_SECONDS = 15, RECHECK_SECONDS = 60 };
 
 /* A source lists only what it may read. An entity that is no longer listed but still exists stays, so that
  * its runs fail and say why, where retiring it would stop them in silence. */
@@ -92,17 +92,28 @@ static json_t *selected_among(const ResolvedFlow *resolved, const json_t *names)
 }
 
 /* For a job that names no entity. One with a schedule of its own is polled by a job of its own. */
-static gboolean is_due(const Job *job, const ResolvedFlow *resolved, const Mapping *mapping)
+static gboolean is_due(Due due, const LiveStream *live, const Mapping *mapping)
 {
-    if (g_str_equal(job->kind, "start"))
-        return resolved->scheduled;
-    return g_str_equal(job->kind, "resync-due") || !json_text(mapping->layout, "poll");
+    switch (due) {
+    case DUE_UNREAD:
+        return live->resolved->scheduled;
+    case DUE_RETURNED:
+        /* `entities` is as it was before the refresh. */
+        return live->resolved->scheduled &&
+               json_flag(json_object_get(live->entities, mapping->name), "retired");
+    case DUE_POLL:
+        return !json_text(mapping->layout, "poll");
+    case DUE_RESYNC:
+        break;
+    }
+    return TRUE;
 }
 
-static json_t *due_entities(const Job *job, const ResolvedFlow *resolved)
+static json_t *due_entities(const Job *job, const LiveStream *live)
 {
+    const ResolvedFlow *resolved = live->resolved;
     const json_t *resynced = flow_list(resolved->flow, "resync.entities");
-    if (resynced && g_str_equal(job->kind, "resync-due"))
+    if (resynced && job->kind->due == DUE_RESYNC)
         return selected_among(resolved, resynced);
     if (*job->subject) {
         g_autoptr(json_t) named = json_pack("[s]", job->subject);
@@ -110,22 +121,41 @@ static json_t *due_entities(const Job *job, const ResolvedFlow *resolved)
     }
     json_t *due = json_array();
     FOR_EACH(const Mapping, mapping, resolved->mappings)
-        if (is_due(job, resolved, mapping))
+        if (is_due(job->kind->due, live, mapping))
             json_array_append_new(due, json_string(mapping->name));
     return due;
 }
 
-static gboolean dispatch(Links *links, const Job *job, GError **error)
+static gboolean lacks_named_entity(const ResolvedFlow *resolved)
 {
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
+        if (resolved->catalog && resolved->selection && !mapping->entity)
+            return TRUE;
+    return FALSE;
+}
+
+/* A table that is made, or granted, after its flow names it need not wait for a schedule. */
+static gboolean look_out_for_missing(Store *store, Job *job, const LiveStream *live, GError **error)
+{
+    if (!lacks_named_entity(live->resolved))
+        return TRUE;
+    if (job->kind->due != DUE_RETURNED)
+        return job_retry_later(store, job->stream_id, "recheck", FIRST_RECHECK_SECONDS, NULL, error);
+    job->repeats_after = RECHECK_SECONDS * G_TIME_SPAN_SECOND;
+    return TRUE;
+}
+
+static gboolean dispatch(Links *links, Job *job, GError **error)
+{
+    static const char *const WANTED[] = {
+        [DUE_UNREAD] = "first", [DUE_RETURNED] = "first", [DUE_POLL] = "poll", [DUE_RESYNC] = "backfill"};
     g_autoptr(LiveStream) live = stream_refresh(links, job->stream_id, job->asked, error);
     if (!live)
         return FALSE;
-    g_autoptr(json_t) due = due_entities(job, live->resolved);
-    const char *wanted = g_str_equal(job->kind, "start")      ? "first"
-                         : g_str_equal(job->kind, "poll-due") ? "poll"
-                                                              : "backfill";
-    g_autoptr(json_t) runs = jobs_queue_reads(links->store, job->stream_id, due, wanted, FALSE, error);
-    return runs != NULL;
+    g_autoptr(json_t) due = due_entities(job, live);
+    g_autoptr(json_t) runs =
+        jobs_queue_reads(links->store, job->stream_id, due, WANTED[job->kind->due], FALSE, error);
+    return runs && look_out_for_missing(links->store, job, live, error);
 }
 
 static void note_error(Store *store, const char *stream_id, const GError *failure)
@@ -215,6 +245,9 @@ static json_t *queue_manual(Links *links, const char *stream_id, gint64 since, c
     g_autoptr(GError) failure = NULL;
     g_autoptr(LiveStream) live = stream_refresh(links, stream_id, since, &failure);
     note_error(store, stream_id, failure);
+    /* No schedule may come to clear what the stream now shows. */
+    if (!live || lacks_named_entity(live->resolved))
+        job_retry_later(store, stream_id, "recheck", FIRST_RECHECK_SECONDS, NULL, NULL);
     if (!live) {
         fail_with(error, &failure);
         return NULL;

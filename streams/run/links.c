@@ -26,7 +26,8 @@ static gboolean writing_is_cancelled(const Host *host)
 
 static gint64 book_request(const Host *host, gint64 spacing)
 {
-    const Links *links = host->context;
+    Links *links = host->context;
+    g_atomic_int_inc(&links->effort.requests);
     return requests_book(links->store, links->source_id, spacing);
 }
 
@@ -149,8 +150,14 @@ static void note_opening(const Links *links, const char *id, const ConnectionRow
         g_propagate_prefixed_error(error, failure, "connection `%s`: ", row->name);
 }
 
+void links_turn_to(Links *links, Side side)
+{
+    g_atomic_int_set(&links->effort.side, side);
+}
+
 Source *links_source(Links *links, const char *connection_id, const char *database, GError **error)
 {
+    links_turn_to(links, SIDE_SOURCE);
     g_auto(ConnectionRow) row = {0};
     if (!connection_load(links->store, connection_id, &row, error))
         return NULL;
@@ -183,6 +190,7 @@ Source *links_source(Links *links, const char *connection_id, const char *databa
 
 Destination *links_destination(Links *links, const char *connection_id, const char *database, GError **error)
 {
+    links_turn_to(links, SIDE_DESTINATION);
     g_auto(ConnectionRow) row = {0};
     if (!connection_load(links->store, connection_id, &row, error))
         return NULL;

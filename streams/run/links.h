@@ -4,7 +4,7 @@
 #include "streams/run/options.h"
 #include "streams/run/pulse.h"
 #include "streams/store/drivers.h"
-#include "streams/store/store.h"
+#include "streams/store/job_kinds.h"
 
 typedef enum {
     STOP_NONE,
@@ -12,7 +12,14 @@ typedef enum {
     STOP_NOW,
 } StopRequest;
 
+/* What the job in hand has done so far. Any thread may read and add to it, atomically. */
 typedef struct {
+    gint side;      /* the Side that its worker is busy with */
+    guint rows;     /* written. It wraps around */
+    guint requests; /* sent to a provider */
+} Effort;
+
+struct Links {
     Store *store;
     gint stop;           /* a StopRequest; any thread may raise it */
     gint reading_is_off; /* the writer has stopped, so the reader should */
@@ -21,6 +28,7 @@ typedef struct {
     RunOptions options; /* zero unless these are a worker's */
     char *slug;         /* for the log */
     Pulse *pulse;
+    Effort effort;
 
     Host source_host, destination_host;
     gboolean
@@ -29,7 +37,7 @@ typedef struct {
     Destination *destination;
     json_t *source_config; /* as the source was opened with it */
     char *source_id, *source_key, *destination_key;
-} Links;
+};
 
 Links *links_new(Store *store);
 /* For a request that someone is waiting on. */
@@ -41,5 +49,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Links, links_free)
 Source *links_source(Links *links, const char *connection_id, const char *database, GError **error);
 Destination *links_destination(Links *links, const char *connection_id, const char *database, GError **error);
 void links_close(Links *links);
+/* Says which side the worker is busy with from now on, so that a slow job is put down to the right one. */
+void links_turn_to(Links *links, Side side);
 /* Says which flow the work in hand is for. */
 void links_name(Links *links, const char *slug);

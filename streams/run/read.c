@@ -86,7 +86,7 @@ static gboolean copy_rows(Run *run, GError **error)
 {
     Transfer *transfer = run->transfer;
     gint64 handover_at = end_of_turn(run);
-    gboolean can_resume = !job_verifies(run->job->kind);
+    gboolean can_resume = !run->job->kind->compares;
     g_autoptr(Reader) reader = reader_start(transfer, can_resume);
     for (;;) {
         g_autoptr(Batch) batch = NULL;
@@ -177,8 +177,8 @@ static void log_success(const Run *run)
           quiet              ? G_LOG_LEVEL_DEBUG
           : counts->rejected ? G_LOG_LEVEL_WARNING
                              : G_LOG_LEVEL_MESSAGE,
-          "%s: %s of %s: %s rows read, %s written, %s rejected", run->transfer->links->slug, run->job->kind,
-          run->job->subject, read, written, rejected);
+          "%s: %s of %s: %s rows read, %s written, %s rejected", run->transfer->links->slug,
+          run->job->kind->name, run->job->subject, read, written, rejected);
 }
 
 static gboolean check_comparable(const Transfer *transfer, GError **error)
@@ -216,6 +216,7 @@ static gboolean try_read(Links *links, Job *job, gboolean starts_over, GError **
     if (!settle_doubts(&run, error))
         return FALSE;
     count(&run);
+    job->narrowed = run.transfer->resync_from != NULL;
     job->table_rows = run.tally.table_rows;
     job->drift = progress_drift(&run.progress);
     job->epoch = json_int(run.transfer->row, "epoch");

@@ -58,6 +58,7 @@ Reader *reader_start(Transfer *transfer, gboolean can_resume)
     Reader *reader = g_new0(Reader, 1);
     reader->transfer = transfer;
     reader->may_stop_short = can_resume && transfer->source->connector->holds_snapshot;
+    links_turn_to(transfer->links, SIDE_SOURCE);
     reader->handoff = handoff_start("reader", read_all, reader, (GDestroyNotify)batch_free);
     return reader;
 }

@@ -132,6 +132,7 @@ Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane l
         return fail_null(error, ERROR_TRANSIENT, "`%s` is not set up yet", entity);
     if (!open_source(transfer, entity, error) || !open_table(transfer, job, lane, error))
         return NULL;
+    links_turn_to(links, SIDE_SOURCE);
     ReadRequest *request = &transfer->request;
     request->entity = transfer->entity;
     request->columns = columns_to_read(transfer);

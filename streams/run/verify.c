@@ -91,7 +91,7 @@ gboolean run_verify(Links *links, Job *job, GError **error)
     g_autoptr(json_t) found = find_differences(links, job, error);
     if (!found || !run_save_differences(links->store, job, found, error))
         return FALSE;
-    if (total_of(found) == 0 || !g_str_equal(job->kind, "repair"))
+    if (total_of(found) == 0 || !job->kind->repairs)
         return TRUE;
     /* A read rewrites no row that is right. */
     host_report(&links->source_host, "repairing");

@@ -1,5 +1,11 @@
 #include "streams/run/write.h"
 
+static Writer *turn_to_writer(const Transfer *transfer)
+{
+    links_turn_to(transfer->links, SIDE_DESTINATION);
+    return transfer->writer;
+}
+
 gboolean transfer_begin(Transfer *transfer, const Load *load, const json_t *checkpoint, GError **error)
 {
     Schema *columns = transfer->request.columns;
@@ -8,7 +14,7 @@ gboolean transfer_begin(Transfer *transfer, const Load *load, const json_t *chec
         transfer->coercions = coercions_new(rules, columns);
         columns = coercions_schema(transfer->coercions);
     }
-    return writer_begin(transfer->writer, load, columns, checkpoint, error);
+    return writer_begin(turn_to_writer(transfer), load, columns, checkpoint, error);
 }
 
 /* From the rows as the source gave them to the rows as the table is to hold them. */
@@ -24,28 +30,33 @@ gboolean transfer_write(Transfer *transfer, Batch *batch, const json_t *checkpoi
                         GError **error)
 {
     transform_rows(transfer, batch);
-    return writer_write(transfer->writer, batch, checkpoint, tally, error);
+    guint rows = batch->rows;
+    if (!writer_write(turn_to_writer(transfer), batch, checkpoint, tally, error))
+        return FALSE;
+    g_atomic_int_add(&transfer->links->effort.rows, rows);
+    links_turn_to(transfer->links, SIDE_SOURCE);
+    return TRUE;
 }
 
 gboolean transfer_flush(Transfer *transfer, Tally *tally, GError **error)
 {
-    return writer_flush(transfer->writer, tally, error);
+    return writer_flush(turn_to_writer(transfer), tally, error);
 }
 
 gboolean transfer_finish(Transfer *transfer, const json_t *checkpoint, Tally *tally, GError **error)
 {
-    return writer_finish(transfer->writer, checkpoint, tally, error);
+    return writer_finish(turn_to_writer(transfer), checkpoint, tally, error);
 }
 
 json_t *transfer_compare(Transfer *transfer, const json_t *checkpoint, guint most, Tally *tally,
                          GError **error)
 {
-    return writer_compare(transfer->writer, checkpoint, most, tally, error);
+    return writer_compare(turn_to_writer(transfer), checkpoint, most, tally, error);
 }
 
 static json_t *doubted_keys(Transfer *transfer, gsize *count, GError **error)
 {
-    json_t *keys = writer_doubts(transfer->writer, error);
+    json_t *keys = writer_doubts(turn_to_writer(transfer), error);
     *count = json_array_size(keys);
     return keys;
 }
@@ -77,5 +88,6 @@ gboolean transfer_fetch_doubted(Transfer *transfer, Tally *tally, gsize *count, 
     transfer_learn_columns(transfer);
     ReadRequest request = transfer->request;
     request.sink = (BatchSink){write_fetched, &(Refetch){transfer, tally}};
+    links_turn_to(transfer->links, SIDE_SOURCE);
     return transfer->source->connector->fetch(transfer->source, &request, keys, error);
 }

@@ -125,7 +125,7 @@ static const char REMOVE[] =
     "WITH gone AS (SELECT ARRAY(SELECT stream FROM json_to_recordset($1) AS gone (stream text)) AS ids),"
     " unscheduled AS (DELETE FROM schedules WHERE stream_id = ANY ((SELECT ids FROM gone)::text[])),"
     " dropped AS (DELETE FROM jobs WHERE stream_id = ANY ((SELECT ids FROM gone)::text[])"
-    "  AND kind IN ('start', 'poll-due', 'resync-due', 'subscribe', 'follow', 'unfollow'))"
+    "  AND kind IN (SELECT name FROM job_kinds WHERE ends_with_stream))"
     " UPDATE streams SET removed_at = now(), webhook_open = false"
     " WHERE id = ANY ((SELECT ids FROM gone)::text[])";
 

@@ -5,6 +5,7 @@
 #include "core/printable.h"
 #include "core/yaml.h"
 #include "streams/store/drivers.h"
+#include "streams/store/jobs.h"
 #include "streams/store/renewals.h"
 
 #define SHOWN                                                                                                \
@@ -292,7 +293,7 @@ json_t *connection_save(Store *store, const ConnectionSpec *spec, gboolean may_r
     g_autofree char *settings_text = json_to_text(settings);
     g_auto(Session) session = pool_transaction(store->state, error);
     g_autofree char *id = session.pg ? choose_id(session.pg, spec, may_replace, error) : NULL;
-    gboolean changed;
+    gboolean changed = FALSE;
     gboolean ok =
         id && seal_config(store, id, connector, spec->config, &changed, error) &&
         renewals_adopt(store, id, spec->name, error) &&
@@ -309,7 +310,9 @@ json_t *connection_save(Store *store, const ConnectionSpec *spec, gboolean may_r
          record_secrecy(session.pg, id, drivers.stored.own, spec->config, spec->from_environment, error)) &&
         pg_end(session.pg, TRUE, error);
     session_clear(&session);
-    return ok ? connection_find(store, id, error) : NULL;
+    if (!ok || (changed && !jobs_retry_now(store, id, error)))
+        return NULL;
+    return connection_find(store, id, error);
 }
 
 gboolean connection_remove(Store *store, const char *name_or_id, GError **error)

@@ -107,7 +107,10 @@ static gboolean write_rows(Store *store, const LiveStream *live, const json_t *w
            entities_dispose(session.pg, outdated, error) &&
            pg_run(
                session.pg,
-               "INSERT INTO entities AS e (stream_id, name, place, retired, missing, events_only)"
+               "WITH needless AS (DELETE FROM jobs WHERE stream_id = $1 AND crew = 'reads' AND run_id IS NULL"
+               "  AND subject IN (SELECT name FROM json_to_recordset($2) AS wanted (name text, retired boolean)"
+               "   WHERE retired))"
+               " INSERT INTO entities AS e (stream_id, name, place, retired, missing, events_only)"
                " SELECT $1, * FROM json_to_recordset($2) AS wanted (name text,"
                " place jsonb, retired boolean, missing boolean, events_only boolean)"
                " ON CONFLICT (stream_id, name) DO UPDATE"

@@ -15,7 +15,7 @@
  * Fences come from the clock, so they go on rising after state is restored from a backup. */
 #pragma once
 
-#include "streams/store/store.h"
+#include "streams/store/job_kinds.h"
 
 enum { LEASE_SECONDS = 15, QUICK_RETRIES = 3 /* a run is only called failed after these */ };
 
@@ -23,23 +23,26 @@ typedef struct {
     gint64 rows_read, written, deleted, rejected;
 } RunCounts;
 
-typedef struct {
+struct Job {
     gint64 id, fence;
-    char *stream_id, *kind, *subject;
-    gint64 run_id; /* 0 unless it is a read */
-    gboolean confirmed;
-    gint64 failures;
-    gint64 asked; /* an instant, by the state database's clock */
+    const JobKind *kind;
+    char *stream_id, *subject;
+    gint64 run_id;      /* 0 unless it is a read */
+    gboolean confirmed; /* a person asked for it, and so allows what a guard would refuse */
+    gint64 failures;    /* in a row */
+    gint64 failing_for; /* microseconds from the first of them to this claim */
+    gint64 asked;       /* an instant, by the state database's clock */
 
     /* Set by whoever does the job. */
     gboolean unfinished;  /* it stopped at a good point, and goes to the back of the queue */
     gboolean progressed;  /* so earlier failures no longer count against it */
+    gboolean narrowed;    /* a backfill read only changes, as it was not confirmed */
     gint64 repeats_after; /* microseconds until it is done again; 0 for never */
     RunCounts counts;
     gint64 epoch;      /* of the entity, when a read has covered all of it; else 0 */
     gint64 table_rows; /* -1 when unknown */
     char *drift;       /* how the source's columns have changed, or NULL */
-} Job;
+};
 
 void job_free(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
@@ -53,15 +56,21 @@ typedef struct {
     ReasonKind reason; /* of that error */
     const char *run_state;
     gboolean run_ends;
+    gboolean starts_over; /* the next try does not go on from this one's checkpoint */
+    gboolean loses_confirmation;
+    gboolean gives_way; /* its entity's other reads no longer wait for it */
 } JobOutcome;
 
-/* Whether a job of that kind compares a table with its source. It keeps no progress, and someone waits for
- * it. */
-gboolean job_verifies(const char *kind);
+/* Who asks for a job, and within which limits. A limit of 0 is none. */
+typedef struct {
+    const JobKind *kinds;
+    const char *crew;
+    gint32 replica;
+    guint workers, per_connection, per_workspace;
+} Claimant;
 
 /* Sets *job to NULL when there is nothing to do. */
-gboolean job_claim(Store *store, const char *crew, gint32 replica, guint per_connection, Job **job,
-                   GError **error);
+gboolean job_claim(Store *store, const Claimant *claimant, Job **job, GError **error);
 /* Ends the job, or queues it again. Changes nothing if the lease was lost. */
 gboolean job_settle(Store *store, const Job *job, const JobOutcome *outcome, GError **error);
 /* Whether the stream's job with that fence is still in hand. TRUE when that cannot be told. */
@@ -69,6 +78,14 @@ gboolean job_is_held(Store *store, const char *stream_id, gint64 fence);
 
 /* Queues a job that makes things so, or has the one in hand done once more. */
 gboolean job_ask(Store *store, const char *stream_id, const char *kind, GError **error);
+/* For work that failed outside a job, and that a job of this kind can make good. That job counts as having
+ * failed once, with `message`, which may be NULL. Changes nothing if there is one already. */
+gboolean job_retry_later(Store *store, const char *stream_id, const char *kind, guint seconds,
+                         const char *message, GError **error);
+/* Drops the stream's job of that kind if it is waiting to be tried again. */
+gboolean job_drop_retry(Store *store, const char *stream_id, const char *kind, GError **error);
+/* Has every failed job that uses the connection tried again now, and any in hand as soon as it fails. */
+gboolean jobs_retry_now(Store *store, const char *connection_id, GError **error);
 /* Queues reads of an array of entities, and returns their runs' ids. `wanted` is poll, backfill, verify,
  * repair, forced-repair, or first for a backfill only where there has been none. A read that is queued or
  * running is joined.
@@ -78,7 +95,7 @@ json_t *jobs_queue_reads(Store *store, const char *stream_id, const json_t *enti
 
 /* Work in hand goes back to the queue, and waits there until the stream is resumed. */
 gboolean jobs_pause(Store *store, const char *stream_id, gboolean paused, GError **error);
-/* Whether any job other than a read is in hand, or has yet to have its quick retries. */
+/* Whether any events or promised work are in hand, or have yet to have their quick retries. */
 gboolean jobs_are_busy(Store *store, gboolean *busy, GError **error);
 
 /* Whether the stream has events to apply, or checkpoints to discard. */

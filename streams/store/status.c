@@ -172,6 +172,6 @@ json_t *chores_pending(Store *store, GError **error)
 {
     return pool_rows(store->state,
                      "SELECT (SELECT slug FROM streams WHERE id = stream_id), kind, error FROM jobs"
-                     " WHERE kind IN ('teardown', 'subscribe', 'unfollow', 'forget') ORDER BY id LIMIT 100",
+                     " WHERE kind IN (SELECT name FROM job_kinds WHERE promised) ORDER BY id LIMIT 100",
                      PG_NO_ARGS, error);
 }

@@ -70,16 +70,17 @@ gboolean upkeep_end_stalled_sessions(Upkeep *upkeep, GError **error)
                   PG_ARGS(POOL_SESSION_NAME, PG_INT(LEASE_SECONDS)), error);
 }
 
-json_t *upkeep_renew(Upkeep *upkeep, const json_t *fences, GError **error)
+json_t *upkeep_renew(Upkeep *upkeep, const json_t *leases, GError **error)
 {
-    g_autofree char *text = json_to_text(fences);
+    g_autofree char *text = json_to_text(leases);
     return pg_query_json(
         upkeep->pg,
-        "WITH held AS (SELECT id, fence FROM jobs WHERE replica = $1"
-        "  AND fence = ANY (ARRAY(SELECT json_array_elements_text($2)::bigint))),"
+        "WITH held AS (SELECT id, fence, slow FROM jobs"
+        "  JOIN json_to_recordset($2) AS lease (fence bigint, slow text) USING (fence) WHERE replica = $1),"
         /* A row that someone has locked is renewed the next time round. */
-        " renewed AS (UPDATE jobs SET lease_until = now() + $3::int * interval '1 s' WHERE id IN"
-        "  (SELECT id FROM jobs WHERE (id, fence) IN (TABLE held) FOR NO KEY UPDATE SKIP LOCKED))"
+        " renewed AS (UPDATE jobs SET lease_until = now() + $3::int * interval '1 s',"
+        "  slow_side = (SELECT min(slow) FROM held WHERE held.id = jobs.id) WHERE id IN"
+        "  (SELECT id FROM jobs WHERE (id, fence) IN (SELECT id, fence FROM held) FOR NO KEY UPDATE SKIP LOCKED))"
         " SELECT coalesce(json_agg(fence), '[]') FROM held",
         PG_ARGS(PG_INT(upkeep->replica), text, PG_INT(LEASE_SECONDS)), error);
 }
@@ -114,15 +115,15 @@ gboolean upkeep_fire_schedules(Upkeep *upkeep, GError **error)
                                                (json_int_t)pg_int(due, row, 5), "next", (json_int_t)next));
     }
     g_autofree char *text = json_to_text(ticks);
-    /* Of the replicas that saw a tick, only the one that moves it on queues its job. */
+    /* Of the replicas that saw a tick, only the one that moves it on queues its job. A job that is
+     * still there has failed or is on its way, and keeps its own time. */
     return pg_run(
         upkeep->pg,
         "WITH fired AS (UPDATE schedules s SET due_at = from_instant(tick.next)"
         "  FROM json_to_recordset($1) AS tick (stream text, kind text, entity text, was bigint, next bigint)"
         "  WHERE (s.stream_id, s.kind, s.entity) = (tick.stream, tick.kind, tick.entity)"
         "  AND to_instant(s.due_at) = tick.was RETURNING s.stream_id, s.kind, s.entity)"
-        " INSERT INTO jobs (stream_id, kind, subject) TABLE fired ON CONFLICT (stream_id, kind, subject)"
-        " DO UPDATE SET run_at = least(jobs.run_at, now())",
+        " INSERT INTO jobs (stream_id, kind, subject) TABLE fired ON CONFLICT DO NOTHING",
         PG_ARGS(text), error);
 }
 
@@ -133,7 +134,7 @@ gboolean upkeep_look_ahead(Upkeep *upkeep, GStrv *crews, gint64 *wait_ms, GError
         "WITH crews AS (SELECT name, (SELECT min(run_at) FROM jobs"
         " WHERE crew = name AND replica IS NULL) AS first,"
         "  (SELECT min(run_at) FROM jobs WHERE crew = name AND replica IS NULL AND run_at > now()) AS next"
-        "  FROM unnest('{reads,events,chores,logs}'::text[]) name)"
+        "  FROM (SELECT DISTINCT crew AS name FROM job_kinds) known)"
         " SELECT json_build_object('crews', json_agg(name) FILTER (WHERE first <= now()), 'wait',"
         "  ceil(extract(epoch FROM least(min(next), (SELECT min(due_at)"
         " FROM schedules), now() + '1 s') - now()) * 1000)::bigint)"

@@ -21,8 +21,9 @@ char *upkeep_next_notice(Upkeep *upkeep);
 /* Ends the sessions of replicas that went silent in the middle of a statement, for which the server has no
  * timeout, and so frees their locks. */
 gboolean upkeep_end_stalled_sessions(Upkeep *upkeep, GError **error);
-/* Renews the replica's leases on an array of fences, and returns those it still holds. */
-json_t *upkeep_renew(Upkeep *upkeep, const json_t *fences, GError **error);
+/* Renews the replica's leases, and returns the fences of those it still holds. Each is {"fence", "slow"},
+ * where "slow" is the side that a slow job waits for, source or destination, or else null. */
+json_t *upkeep_renew(Upkeep *upkeep, const json_t *leases, GError **error);
 /* Takes back the jobs of dead and frozen replicas. */
 gboolean upkeep_reclaim(Upkeep *upkeep, GError **error);
 /* Queues a job for each schedule that is due. Missed ticks make one job. */

@@ -22,7 +22,7 @@ static gboolean forget(Links *links, const Job *job, const char *entity, const j
     if (destination && destination->adapter->forget(destination, &target, &failure))
         return TRUE;
     links_close(links);
-    if (error_is(failure, ERROR_CANCELLED) ||
+    if (error_is(failure, ERROR_CANCELLED) || error_is(failure, ERROR_BLOCKED) ||
         (error_is(failure, ERROR_TRANSIENT) && job->failures < MOST_ATTEMPTS))
         return fail_with(error, &failure);
     g_warning("the checkpoint of %s.%s stays behind: %s", target.schema, target.table, failure->message);

@@ -4,7 +4,7 @@
 #include "streams/store/webhooks.h"
 #include "streams/webhooks/signing.h"
 
-enum { PROVISION_SECONDS = 90 };
+enum { PROVISION_SECONDS = 90, RETRY_SECONDS = 15 };
 
 static const char NO_SECRET[] =
     "no signing secret is set, so deliveries are refused; run `weir webhook provision`, "
@@ -162,6 +162,21 @@ gboolean run_subscribe(Links *links, Job *job, GError **error)
     return result != NULL;
 }
 
+/* The job takes over where a person's try has failed, and has nothing left to try where that has worked. */
+static json_t *subscribe_by_hand(const Hook *hook, gboolean recreate, GError **error)
+{
+    Store *store = hook->links->store;
+    const char *stream_id = hook->live->stream->id;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(json_t) result = subscribe(hook, recreate, &failure);
+    if (result)
+        return job_drop_retry(store, stream_id, "subscribe", error) ? g_steal_pointer(&result) : NULL;
+    g_autofree char *message = error_for_status(failure);
+    job_retry_later(store, stream_id, "subscribe", RETRY_SECONDS, message, NULL);
+    fail_with(error, &failure);
+    return NULL;
+}
+
 json_t *subscription_provision(Store *store, const char *stream_id, gboolean recreate, GError **error)
 {
     g_autoptr(Links) links = links_new_for(store, PROVISION_SECONDS);
@@ -171,7 +186,7 @@ json_t *subscription_provision(Store *store, const char *stream_id, gboolean rec
     const char *steps = hook.connector->webhooks->manual_steps(hook.connector);
     if (!hook.connector->webhooks->mints_secret(hook.connector))
         return steps ? json_pack("{ss ss ss}", "status", "manual", "endpoint", hook.url, "note", steps)
-                     : subscribe(&hook, recreate, error);
+                     : subscribe_by_hand(&hook, recreate, error);
     g_autofree char *secret = recreate || !hook.secrets[0] ? signing_secret_mint() : NULL;
     if (secret && !subscription_set_secret(store, stream_id, secret, error))
         return NULL;
@@ -181,11 +196,13 @@ json_t *subscription_provision(Store *store, const char *stream_id, gboolean rec
                             : "its secret was shown when it was made; --recreate makes a new one");
 }
 
+/* Whoever gives a secret has subscribed by hand, so a refused subscription is not asked for again. */
 gboolean subscription_set_secret(Store *store, const char *stream_id, const char *secret, GError **error)
 {
     g_autoptr(Links) links = links_new(store);
     g_auto(Hook) hook = {0};
     return hook_load(&hook, links, stream_id, error) && require_open(&hook, error) &&
            signing_secret_set(store, stream_id, secret, error) &&
+           job_drop_retry(store, stream_id, "subscribe", error) &&
            webhook_set_state(store, stream_id, "active", NULL, error);
 }

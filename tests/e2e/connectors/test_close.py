@@ -177,8 +177,13 @@ def test_a_scheduled_resync_reads_changes_since_the_last_backfill_and_sweeps_not
     assert began - 6 * HOUR - 60 <= resync(provider) <= ended - 6 * HOUR
     assert provider.stored() == {**provider.truth(), deleted: "record 1"}
     fake.advance(10)
-    # The first may join a last scheduled resync.
-    eventually(lambda: lab.backfill() and provider.stored() == provider.truth())
+    # A person's backfill reads everything, even if it joins a scheduled resync.
+    lab.push(resync={"cron": "0 0 1 1 *", "sweep_deletes": True}, entities={"filter": ["leads"]}, sync={"mode": "incremental"})
+    with provider.holding(provider.is_page) as asked:
+        lab.weir.state.sql("UPDATE weir.schedules SET due_at = now() WHERE stream_id = %s", lab.status()["id"])
+        asked()
+        runs = lab.weir.queue(lab.slug, "backfill")
+    assert not lab.weir.wait(runs)[0]["manual"] and provider.stored() == provider.truth()
 
 
 def test_a_scheduled_resync_of_an_append_table_reads_everything(provider):
