@@ -159,3 +159,70 @@ FROM entities e JOIN streams ON id = stream_id
 WHERE removed_at IS NULL AND e.error IS NOT NULL AND NOT retired AND NOT events_only
   AND (id, name) NOT IN (SELECT stream_id, subject FROM jobs WHERE crew = 'reads')
 ON CONFLICT DO NOTHING;
+
+-- streams/store/inbox.h explains parked and refused events.
+ALTER TABLE inbox
+    ADD parked_for text NOT NULL DEFAULT '',  -- the entity whose table it waits for
+    ADD only_for text,  -- the one entity that still lacks it
+    ADD refused boolean NOT NULL DEFAULT false;  -- it was set aside with its whole group, and is tried again by itself
+DROP INDEX inbox_stream_id_id_idx;
+CREATE INDEX ON inbox (stream_id, parked_for, id) WHERE error IS NULL;
+
+-- The inbox swings between empty and huge, so its statistics are never to be believed: these two always go by
+-- its index.
+DROP FUNCTION take_events;
+CREATE FUNCTION take_events(stream text, parked text, most integer, most_bytes integer)
+RETURNS TABLE (id bigint, event_id text, received bigint, body bytea, only_for text)
+LANGUAGE sql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+    SELECT id, event_id, received, body, only_for FROM (
+        SELECT *, sum(octet_length(body)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - octet_length(body) AS before
+        FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL ORDER BY id LIMIT most) waiting
+    WHERE before < most_bytes
+$$;
+
+-- Takes `numbers` out of the inbox, and puts back a row for each of `leftovers`. One with an error is set aside, for its
+-- entity or else for all. One without is parked. Only the job's holder may leave anything over.
+DROP FUNCTION settle_events;
+CREATE FUNCTION settle_events(stream text, parked text, numbers bigint[], leftovers json, held_fence bigint) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+BEGIN
+    IF json_array_length(leftovers) = 0 THEN
+        DELETE FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL AND id = ANY (numbers);
+        RETURN;
+    END IF;
+    PERFORM FROM jobs WHERE stream_id = stream AND fence = held_fence AND replica IS NOT NULL FOR KEY SHARE;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    WITH gone AS (
+        DELETE FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL AND id = ANY (numbers) RETURNING *)
+    INSERT INTO inbox (stream_id, id, event_id, received, body, error, only_for, parked_for, refused)
+    SELECT stream_id, id, event_id, received, body, leftover.error, coalesce(entity, only_for),
+        CASE WHEN leftover.error IS NULL THEN entity ELSE '' END, leftover.error IS NOT NULL AND entity IS NOT NULL
+    FROM gone JOIN json_to_recordset(leftovers) AS leftover (id bigint, entity text, error text) USING (id);
+END $$;
+
+-- Queues again one set-aside event, or with NULL all. Returns how many. They get new numbers, since the
+-- destination is past their old ones. Unless `only_refused`, parked events get their next try now as well.
+DROP FUNCTION retry_events;
+CREATE FUNCTION retry_events(stream text, event text, only_refused boolean DEFAULT false) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    chosen tid[] := ARRAY(SELECT ctid FROM inbox WHERE stream_id = stream AND error IS NOT NULL
+                          AND event_id = coalesce(event, event_id) AND (refused OR NOT only_refused) ORDER BY id);
+    before bigint := number_events(stream, cardinality(chosen));
+    retried bigint;
+BEGIN
+    UPDATE inbox SET error = NULL, refused = false, id = before + place FROM unnest(chosen) WITH ORDINALITY old (address, place)
+    WHERE inbox.ctid = address AND stream_id = stream AND error IS NOT NULL;
+    GET DIAGNOSTICS retried = ROW_COUNT;
+    INSERT INTO jobs (stream_id, kind) SELECT stream, 'events' WHERE retried > 0
+    ON CONFLICT (stream_id, kind, subject) DO UPDATE SET again = true, run_at = now();
+    UPDATE jobs SET run_at = now() WHERE stream_id = stream AND kind = 'parked-events' AND NOT only_refused;
+    PERFORM pg_notify('weir', 'events');
+    RETURN retried;
+END $$;
+
+-- Release 0.1.0 could leave these behind when the rebuild ended.
+WITH marked AS (UPDATE inbox SET refused = true WHERE error LIKE 'it is tried again once a backfill has rebuilt%' RETURNING stream_id)
+INSERT INTO jobs (stream_id, kind) SELECT id, 'retry-events' FROM streams WHERE id IN (TABLE marked) AND removed_at IS NULL;

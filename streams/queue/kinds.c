@@ -43,6 +43,8 @@ const JobKind JOB_KINDS[] = {
     {"resync-due", run_dispatch, CHORES, &LIKE_A_CHORE, .ends_with_stream = TRUE, .due = DUE_RESYNC},
 
     {"events", run_drain, EVENTS, &EAGERLY, .before_teardown = TRUE},
+    {"parked-events", run_drain, EVENTS, &EAGERLY, .before_teardown = TRUE},
+    {"retry-events", run_retry_refused, CHORES, &LIKE_A_CHORE, .ends_with_stream = TRUE},
     {"subscribe", run_subscribe, CHORES, &LIKE_A_CHORE, .runs_while_paused = TRUE, .promised = TRUE,
      .ends_with_stream = TRUE},
 

@@ -8,11 +8,11 @@ enum { MOST_WASTE_DOUBLINGS = 8 };
 
 /* A failure, among those in a row. */
 typedef struct {
-    gint64 count;       /* with this one */
-    gint64 lasted;      /* microseconds since the first */
-    gboolean blocked;   /* by a lock */
-    gboolean refused;   /* in a way that someone has to mend */
-    gboolean is_wasted; /* the next try does this one's work again */
+    gint64 count;          /* with this one */
+    gint64 lasted;         /* microseconds since the first */
+    gboolean blocked;      /* by a lock */
+    gboolean needs_repair; /* by someone: it will not pass by itself */
+    gboolean is_wasted;    /* the next try does this one's work again */
 } Failing;
 
 /* Doubles with each failure, from half a second. Past a short wait, it is a tenth of the time that the job
@@ -20,11 +20,12 @@ typedef struct {
  * a week costs a try every few minutes. */
 static gint64 backoff(const RetryRule *rule, const Failing *failing, const TryCost *cost)
 {
-    gint64 doubled = (G_USEC_PER_SEC / 4) << MIN(failing->count, 20);
+    gint64 doubled = (G_TIME_SPAN_SECOND / 4) << MIN(failing->count, 20);
     if (failing->blocked)
         return MIN(doubled, SHORT_WAIT / 2);
-    gint64 wait = failing->refused ? rule->first_wait_for_repair * G_TIME_SPAN_SECOND + failing->lasted / 10
-                                   : MIN(doubled, SHORT_WAIT + failing->lasted / 10);
+    gint64 wait = failing->needs_repair
+                      ? rule->first_wait_for_repair * G_TIME_SPAN_SECOND + failing->lasted / 10
+                      : MIN(doubled, SHORT_WAIT + failing->lasted / 10);
     guint longest = cost->sent_requests ? rule->longest_metered_wait : rule->longest_wait;
     return MIN(wait, longest * G_TIME_SPAN_SECOND);
 }
@@ -33,7 +34,7 @@ static gint64 backoff(const RetryRule *rule, const Failing *failing, const TryCo
  * after 10, 20 and 40 minutes, and so on. */
 static gint64 wait_after_waste(const Failing *failing, const TryCost *cost)
 {
-    gint64 failed_runs = failing->refused ? failing->count : failing->count - QUICK_RETRIES;
+    gint64 failed_runs = failing->needs_repair ? failing->count : failing->count - QUICK_RETRIES;
     if (!failing->is_wasted || failing->blocked || failed_runs < 1)
         return 0;
     return MIN(cost->duration << MIN(failed_runs - 1, MOST_WASTE_DOUBLINGS), LONGEST_WAIT_AFTER_WASTE);
@@ -43,7 +44,7 @@ static gboolean ends_run(const Failing *failing)
 {
     if (failing->blocked)
         return failing->lasted >= BLOCKED_RUN_LASTS;
-    return failing->refused || failing->count > QUICK_RETRIES;
+    return failing->needs_repair || failing->count > QUICK_RETRIES;
 }
 
 static gboolean may_pass_by_itself(const GError *failure)
@@ -56,9 +57,10 @@ static JobOutcome outcome_of_failure(const Job *job, const GError *failure, cons
 {
     const RetryRule *rule = job->kind->retry;
     Failing failing = {.blocked = error_is(failure, ERROR_BLOCKED),
-                       .refused = rule->first_wait_for_repair > 0 && !may_pass_by_itself(failure)};
+                       .needs_repair = rule->first_wait_for_repair > 0 && !may_pass_by_itself(failure)};
     /* What was refused may be the rows that the read has staged, so the next try must read them anew. */
-    JobOutcome outcome = {.starts_over = job->run_id && failing.refused && !error_is(failure, ERROR_DENIED)};
+    JobOutcome outcome = {.starts_over =
+                              job->run_id && failing.needs_repair && !error_is(failure, ERROR_DENIED)};
     gboolean kept_progress = job->progressed && !outcome.starts_over;
     gboolean is_first = kept_progress || job->failures == 0;
     failing.count = is_first ? 1 : job->failures + 1;
@@ -74,7 +76,7 @@ static JobOutcome outcome_of_failure(const Job *job, const GError *failure, cons
     /* A person's word was for the source as it was then, and not for whatever it holds next week. */
     gboolean has_failed_long = outcome.run_ends && failing.lasted >= LONG_FAILURE;
     outcome.loses_confirmation = outcome.starts_over || has_failed_long;
-    outcome.gives_way = failing.refused || has_failed_long;
+    outcome.gives_way = failing.needs_repair || has_failed_long;
     return outcome;
 }
 

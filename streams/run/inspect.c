@@ -103,7 +103,7 @@ json_t *stream_backlog(Store *store, const char *stream_id, GError **error)
     g_autoptr(LiveStream) live = stream_load(store, stream_id, "", error);
     g_autoptr(Links) links = links_new_for(store, INSPECT_SECONDS);
     g_auto(EventGroup) group = {0};
-    Source *source = live && inbox_take(store, stream_id, &group, error)
+    Source *source = live && inbox_take(store, stream_id, "", &group, error)
                          ? links_source(links, live->stream->source_id, NULL, error)
                          : NULL;
     if (!source)
@@ -111,7 +111,9 @@ json_t *stream_backlog(Store *store, const char *stream_id, GError **error)
     g_autoptr(GPtrArray) entities = g_ptr_array_new();
     for (guint i = 0; source->connector->webhooks && i < group.count; i++)
         source->connector->webhooks->route(source, &group.events[i], entities, NULL);
-    json_t *counts = json_object();
+    json_t *counts = inbox_count_parked(store, stream_id, error);
+    if (!counts)
+        return NULL;
     FOR_EACH(const char, entity, entities)
         json_object_set_new(counts, entity, json_integer(json_int(counts, entity) + 1));
     return counts;

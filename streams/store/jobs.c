@@ -189,7 +189,8 @@ gboolean job_retry_later(Store *store, const char *stream_id, const char *kind, 
     return pool_run(store->state,
                     "INSERT INTO jobs (stream_id, kind, failures, error, run_at)"
                     " SELECT id, $2, 1, $4, now() + $3::int * interval '1 s' FROM streams"
-                    " WHERE id = $1 AND removed_at IS NULL ON CONFLICT DO NOTHING",
+                    " WHERE id = $1 AND removed_at IS NULL ON CONFLICT (stream_id, kind, subject)"
+                    " DO UPDATE SET again = true WHERE jobs.replica IS NOT NULL",
                     PG_ARGS(stream_id, kind, PG_INT(seconds), message), error);
 }
 

@@ -79,7 +79,7 @@ gboolean job_is_held(Store *store, const char *stream_id, gint64 fence);
 /* Queues a job that makes things so, or has the one in hand done once more. */
 gboolean job_ask(Store *store, const char *stream_id, const char *kind, GError **error);
 /* For work that failed outside a job, and that a job of this kind can make good. That job counts as having
- * failed once, with `message`, which may be NULL. Changes nothing if there is one already. */
+ * failed once, with `message`, which may be NULL. One that is queued already keeps its time. */
 gboolean job_retry_later(Store *store, const char *stream_id, const char *kind, guint seconds,
                          const char *message, GError **error);
 /* Drops the stream's job of that kind if it is waiting to be tried again. */

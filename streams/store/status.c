@@ -105,7 +105,7 @@ static const char DETAILS[] =
     "  'note', webhook_note, 'providerWebhookId', subscription_id,"
     "  'backlog', (SELECT count(*) FROM inbox WHERE stream_id = $1 AND inbox.error IS NULL),"
     "  'failed', (SELECT count(*) FROM inbox WHERE stream_id = $1 AND inbox.error IS NOT NULL),"
-    "  'error', (SELECT error FROM jobs WHERE stream_id = $1 AND kind = 'events')) END AS webhook,"
+    "  'error', (SELECT min(error) FROM jobs WHERE stream_id = $1 AND crew = 'events')) END AS webhook,"
     " (SELECT json_build_object('slot', name, 'retainedBytes', retained_bytes, 'loss', loss, 'lostAt', lost_at)"
     "  FROM logs WHERE stream_id = $1 ORDER BY origin + position DESC LIMIT 1) AS log"
     " FROM stream_summaries summary JOIN streams USING (id) WHERE id = $1";

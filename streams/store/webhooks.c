@@ -14,6 +14,14 @@ gboolean webhook_find_open(Store *store, const char *token, char **stream_id, ch
     return row != NULL;
 }
 
+json_t *webhooks_open_tokens(Store *store, GError **error)
+{
+    return pool_json(
+        store->state,
+        "SELECT coalesce(json_object_agg(webhook_token, true), '{}') FROM streams WHERE webhook_open",
+        PG_NO_ARGS, error);
+}
+
 gboolean webhook_load(Store *store, const char *stream_id, StoredWebhook *webhook, GError **error)
 {
     g_autoptr(PGresult) row = pool_query(store->state,

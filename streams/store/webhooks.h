@@ -7,6 +7,9 @@
 gboolean webhook_find_open(Store *store, const char *token, char **stream_id, char **connector,
                            GError **error);
 
+/* The last parts of all open addresses, as keys. */
+json_t *webhooks_open_tokens(Store *store, GError **error);
+
 typedef struct {
     char *token; /* the last part of its address */
     /* The subscription, as far as it is known: the provider's id for it, the address that it points at, and

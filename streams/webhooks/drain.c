@@ -10,34 +10,50 @@ enum {
         100 * G_TIME_SPAN_MILLISECOND, /* a busy stream's events are applied in groups this far apart */
     FETCH_EVERY = G_USEC_PER_SEC / 2,
     MOST_LAST_FETCHES = 3,
-    TURN = 5 * G_USEC_PER_SEC, /* after which other streams get theirs, and a changed flow is noticed */
+    TURN = 5 * G_USEC_PER_SEC, /* after which other streams get theirs */
+    REBUILD_PAUSE = 5 * G_USEC_PER_SEC,
+    SHORTEST_RETRY_SECONDS = 15,
+    LONGEST_RETRY_SECONDS = 900,
 };
 
 typedef struct {
     Links *links;
     Job *job;
     LiveStream *live;
-    Transfer *transfer; /* of the entity that was written last */
-    gint64 applied;     /* the number of the last event that its table holds */
-    json_t *in_doubt;   /* entities, as keys */
+    const char *fingerprint; /* of the stream, from before it was loaded */
+    json_t *parked;          /* the entities whose events this job parks, as keys */
+    Transfer *transfer;      /* of the entity that was written last */
+    gint64 applied;          /* the number of the last event that its table holds */
+    json_t *in_doubt;        /* entities, as keys */
     gint64 last_fetch;
 
     EventGroup *group;
     GArray *members; /* the group's events that are being decoded, by index */
 } Drain;
 
+static gboolean awaits_rebuild(const Drain *drain, const char *entity)
+{
+    return json_flag(json_object_get(drain->live->entities, entity), "rebuild");
+}
+
+static gboolean fail_for_rebuild(const char *entity, GError **error)
+{
+    return fail_as(error, ERROR_INVALID, "`%s` is waiting for a backfill to rebuild it", entity);
+}
+
+/* A rebuild is looked for before attaching too, which would wait for that rebuild's lock. */
 static gboolean open_transfer(Drain *drain, const char *entity, GError **error)
 {
     if (drain->transfer && g_str_equal(drain->transfer->mapping->name, entity))
         return TRUE;
     g_clear_pointer(&drain->transfer, transfer_free);
+    if (awaits_rebuild(drain, entity))
+        return fail_for_rebuild(entity, error);
     g_autoptr(Transfer) transfer = transfer_open(drain->links, drain->job, entity, LANE_EVENTS, error);
     if (!transfer)
         return FALSE;
-    if (json_flag(transfer->row, "rebuild")) {
-        fail_as(error, ERROR_INVALID, "it is tried again once a backfill has rebuilt `%s`", entity);
-        return FALSE;
-    }
+    if (json_flag(transfer->row, "rebuild"))
+        return fail_for_rebuild(entity, error);
     if (!transfer_begin(transfer, NULL, NULL, error))
         return FALSE;
     drain->applied = events_checkpoint_parse(transfer_stored(transfer).checkpoint).applied;
@@ -121,14 +137,13 @@ static gboolean write_events(Drain *drain, GError **error)
     transfer_learn_columns(drain->transfer);
     g_autoptr(GPtrArray) batches = decode_sound(drain, error);
     Tally tally = {.on_reject = on_reject, .context = drain};
-    guint covered = 0;
     FOR_EACH(Batch, batch, batches) {
         guint through = events_complete_after(drain, batches, batch_index);
-        for (; covered < through; covered++)
-            drain->applied = drain->group->numbers[member(drain, covered)];
-        g_autoptr(json_t) checkpoint = events_checkpoint_to_json((EventsCheckpoint){drain->applied});
+        gint64 applied = through ? drain->group->numbers[member(drain, through - 1)] : drain->applied;
+        g_autoptr(json_t) checkpoint = events_checkpoint_to_json((EventsCheckpoint){applied});
         if (!transfer_write(drain->transfer, batch, checkpoint, &tally, error))
             return FALSE;
+        drain->applied = applied;
     }
     return batches &&
            entity_count_events(drain->links->store, drain->job->stream_id, drain->transfer->mapping->name,
@@ -165,8 +180,6 @@ static gboolean set_aside_passed(Drain *drain, GError **error)
 
 static gboolean apply_to_entity(Drain *drain, const char *entity, const GArray *indexes, GError **error)
 {
-    if (!open_transfer(drain, entity, error))
-        return FALSE;
     if (choose_members(drain, indexes, TRUE) > 0 && !set_aside_passed(drain, error))
         return FALSE;
     if (choose_members(drain, indexes, FALSE) > 0 && !write_events(drain, error))
@@ -178,18 +191,78 @@ static gboolean apply_to_entity(Drain *drain, const char *entity, const GArray *
            (doubts == 0 || set_in_doubt(drain, entity, TRUE, error));
 }
 
-static gboolean apply_or_set_aside(Drain *drain, const char *entity, const GArray *indexes, GError **error)
+/* Whether the stream's other tables may fare better. A fault that seems passing gets a few tries first. */
+static gboolean is_trouble_of_one_table(const Drain *drain, const char *entity, const GError *failure)
 {
-    g_autoptr(GError) failure = NULL;
-    if (apply_to_entity(drain, entity, indexes, &failure))
+    if (awaits_rebuild(drain, entity))
         return TRUE;
-    g_clear_pointer(&drain->transfer, transfer_free);
-    g_autofree char *reason = transfer_refusal(drain->links, &failure, error);
-    if (!reason)
+    Links *links = drain->links;
+    gboolean was_connected = g_atomic_int_get(&links->effort.side) == SIDE_SOURCE
+                                 ? links->source != NULL
+                                 : links->destination != NULL;
+    if (!was_connected || error_is(failure, ERROR_CANCELLED))
         return FALSE;
+    return !error_is(failure, ERROR_TRANSIENT) || drain->job->failures >= QUICK_RETRIES;
+}
+
+/* After a failure the links may be in any state. */
+static void start_afresh(Drain *drain)
+{
+    g_clear_pointer(&drain->transfer, transfer_free);
+    links_close(drain->links);
+}
+
+/* Hands the entity to a job of its own, or else fails with `failure`. */
+static gboolean begin_parking(Drain *drain, const char *entity, GError **failure, GError **error)
+{
+    gboolean is_that_job = *drain->job->subject != '\0';
+    if (is_that_job)
+        fail_context(failure, "the events of `%s` wait", entity);
+    if (is_that_job || !is_trouble_of_one_table(drain, entity, *failure))
+        return fail_with(error, failure);
+    start_afresh(drain);
+    json_object_set_new(drain->parked, entity, json_true());
+    json_object_del(drain->in_doubt, entity);
+    return inbox_begin_parking(drain->links->store, drain->job->stream_id, entity, error);
+}
+
+/* Sets aside the events after the number `applied`. The older they are, the longer until their next try. */
+static gboolean leave_refused(Drain *drain, const char *entity, const GArray *indexes, gint64 applied,
+                              const GError *failure, GError **error)
+{
+    start_afresh(drain);
+    g_autofree char *reason = error_for_status(failure);
+    for (guint i = 0; i < indexes->len; i++) {
+        guint index = g_array_index(indexes, guint, i);
+        if (drain->group->numbers[index] > applied)
+            event_group_leave(drain->group, index, entity, reason);
+    }
+    gint64 age = g_get_real_time() - drain->group->events[g_array_index(indexes, guint, 0)].received;
+    guint seconds = MIN(SHORTEST_RETRY_SECONDS + MAX(age, 0) / G_USEC_PER_SEC / 10, LONGEST_RETRY_SECONDS);
+    return job_retry_later(drain->links->store, drain->job->stream_id, "retry-events", seconds, NULL, error);
+}
+
+static gboolean leave_parked(const Drain *drain, const char *entity, const GArray *indexes)
+{
     for (guint i = 0; i < indexes->len; i++)
-        set_aside(drain, g_array_index(indexes, guint, i), reason);
+        event_group_leave(drain->group, g_array_index(indexes, guint, i), entity, NULL);
     return TRUE;
+}
+
+static gboolean apply_or_leave(Drain *drain, const char *entity, const GArray *indexes, GError **error)
+{
+    if (json_object_get(drain->parked, entity))
+        return leave_parked(drain, entity, indexes);
+    g_autoptr(GError) failure = NULL;
+    gboolean opened = open_transfer(drain, entity, &failure);
+    if (opened && apply_to_entity(drain, entity, indexes, &failure))
+        return TRUE;
+    /* A table that does not even open is not put off by these events. But a teardown cannot wait for its
+     * repair. */
+    gboolean is_refusal = error_is(failure, ERROR_INVALID) || error_is(failure, ERROR_DATA);
+    if (is_refusal && (opened || drain->live->removed) && is_trouble_of_one_table(drain, entity, failure))
+        return leave_refused(drain, entity, indexes, opened ? drain->applied : 0, failure, error);
+    return begin_parking(drain, entity, &failure, error) && leave_parked(drain, entity, indexes);
 }
 
 /* For each selected entity's Mapping, the indexes of its events. */
@@ -211,10 +284,12 @@ static GHashTable *route_events(const Drain *drain, GError **error)
                       failure ? failure->message : "the flow's source no longer sends webhooks");
         FOR_EACH(const char, entity, entities) {
             Mapping *mapping = g_hash_table_lookup(drain->live->resolved->by_name, entity);
-            if (mapping && !g_hash_table_contains(routed, mapping))
+            const char *only_for = drain->group->only_for[index];
+            if (!mapping || (only_for && !g_str_equal(only_for, mapping->name)))
+                continue;
+            if (!g_hash_table_contains(routed, mapping))
                 g_hash_table_insert(routed, mapping, g_array_new(FALSE, FALSE, sizeof(guint)));
-            if (mapping)
-                g_array_append_val(g_hash_table_lookup(routed, mapping), index);
+            g_array_append_val(g_hash_table_lookup(routed, mapping), index);
         }
     }
     return routed;
@@ -227,7 +302,7 @@ static gboolean apply_routed(Drain *drain, GError **error)
         return FALSE;
     FOR_EACH(const Mapping, mapping, drain->live->resolved->mappings)
         if (g_hash_table_contains(routed, mapping) &&
-            !apply_or_set_aside(drain, mapping->name, g_hash_table_lookup(routed, mapping), error))
+            !apply_or_leave(drain, mapping->name, g_hash_table_lookup(routed, mapping), error))
             return FALSE;
     return TRUE;
 }
@@ -238,7 +313,18 @@ static gboolean apply_group(Drain *drain, EventGroup *group, GError **error)
     gboolean applied = apply_routed(drain, error);
     drain->group = NULL;
     drain->job->progressed |= applied;
-    return applied && inbox_settle(drain->links->store, drain->job->stream_id, group, error);
+    return applied && inbox_settle(drain->links->store, drain->job, group, error);
+}
+
+static gboolean fetch_doubted_of(Drain *drain, const char *entity, GError **error)
+{
+    gsize count = 0;
+    /* A rebuild reads every record anyway. */
+    if (!awaits_rebuild(drain, entity) &&
+        (!open_transfer(drain, entity, error) ||
+         !transfer_fetch_doubted(drain->transfer, &(Tally){0}, &count, error)))
+        return FALSE;
+    return count > 0 || set_in_doubt(drain, entity, FALSE, error);
 }
 
 static gboolean fetch_doubted(Drain *drain, GError **error)
@@ -247,29 +333,45 @@ static gboolean fetch_doubted(Drain *drain, GError **error)
         return TRUE;
     drain->last_fetch = g_get_monotonic_time();
     FOR_EACH(const Mapping, mapping, drain->live->resolved->mappings) {
-        if (!json_object_get(drain->in_doubt, mapping->name))
+        g_autoptr(GError) failure = NULL;
+        if (!json_object_get(drain->in_doubt, mapping->name) ||
+            fetch_doubted_of(drain, mapping->name, &failure))
             continue;
-        /* A rebuild reads every record anyway. */
-        gboolean awaits_rebuild = json_flag(json_object_get(drain->live->entities, mapping->name), "rebuild");
-        gsize count = 0;
-        if (!awaits_rebuild && (!open_transfer(drain, mapping->name, error) ||
-                                !transfer_fetch_doubted(drain->transfer, &(Tally){0}, &count, error)))
-            return FALSE;
-        if (count == 0 && !set_in_doubt(drain, mapping->name, FALSE, error))
+        if (!begin_parking(drain, mapping->name, &failure, error))
             return FALSE;
     }
     return TRUE;
 }
 
+/* Whether events that have just been taken may be applied by what this job knows. Say a commit selects
+ * `invoices`, its backfill passes invoice 5, and then an event for that invoice is acknowledged. A job that
+ * began before the commit would drop the event as being of no interest. And a job that has been taken over
+ * does not know which entities its successor has parked. */
+static gboolean check_current(const Drain *drain, gboolean *current, GError **error)
+{
+    Store *store = drain->links->store;
+    const Job *job = drain->job;
+    if (!job_is_held(store, job->stream_id, job->fence))
+        return fail_as(error, ERROR_CANCELLED, "cancelled");
+    g_autofree char *fingerprint = stream_fingerprint(store, job->stream_id, error);
+    *current = g_strcmp0(fingerprint, drain->fingerprint) == 0;
+    return fingerprint != NULL;
+}
+
 static gboolean drain_inbox(Drain *drain, GError **error)
 {
+    Job *job = drain->job;
     gint64 turn_ends = g_get_monotonic_time() + TURN;
-    while (!(drain->job->unfinished = g_get_monotonic_time() >= turn_ends)) {
+    while (g_get_monotonic_time() < turn_ends) {
         gint64 started = g_get_monotonic_time();
         g_auto(EventGroup) group = {0};
+        gboolean current = TRUE;
         if (!host_check(&drain->links->source_host, error) ||
-            !inbox_take(drain->links->store, drain->job->stream_id, &group, error))
+            !inbox_take(drain->links->store, job->stream_id, job->subject, &group, error) ||
+            (group.count > 0 && !check_current(drain, &current, error)))
             return FALSE;
+        if (!current)
+            break;
         if (group.count > 0 && !apply_group(drain, &group, error))
             return FALSE;
         if (!fetch_doubted(drain, error))
@@ -280,24 +382,57 @@ static gboolean drain_inbox(Drain *drain, GError **error)
             !host_sleep(&drain->links->source_host, started + GATHERING - g_get_monotonic_time(), error))
             return FALSE;
     }
+    job->unfinished = TRUE;
     return TRUE;
+}
+
+/* Those that are this job's to settle. */
+static json_t *entities_in_doubt(const Job *job, const LiveStream *live, const json_t *parked)
+{
+    json_t *in_doubt = json_object();
+    /* A provider that no longer answers must not hold up a teardown for ever. */
+    if (live->removed && job->failures >= MOST_LAST_FETCHES)
+        return in_doubt;
+    FOR_EACH(const Mapping, mapping, live->resolved->mappings) {
+        gboolean is_own = *job->subject ? g_str_equal(job->subject, mapping->name)
+                                        : !json_object_get(parked, mapping->name);
+        if (is_own && json_flag(json_object_get(live->entities, mapping->name), "inDoubt"))
+            json_object_set_new(in_doubt, mapping->name, json_true());
+    }
+    return in_doubt;
 }
 
 gboolean run_drain(Links *links, Job *job, GError **error)
 {
-    g_autoptr(LiveStream) live = stream_load(links->store, job->stream_id, NULL, error);
-    if (!live || !entities_sync(links->store, live, error))
+    Store *store = links->store;
+    g_autofree char *fingerprint = stream_fingerprint(store, job->stream_id, error);
+    g_autoptr(LiveStream) live = fingerprint ? stream_load(store, job->stream_id, NULL, error) : NULL;
+    if (!live || !entities_sync(store, live, error))
         return FALSE;
     links_name(links, live->stream->slug);
-    g_autoptr(json_t) in_doubt = json_object();
+    g_autoptr(json_t) parked =
+        *job->subject ? json_object() : inbox_parked_entities(store, job->stream_id, error);
+    if (!parked)
+        return FALSE;
+    g_autoptr(json_t) in_doubt = entities_in_doubt(job, live, parked);
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(guint));
-    /* A provider that no longer answers must not hold up a teardown for ever. */
-    gboolean gives_up = live->removed && job->failures >= MOST_LAST_FETCHES;
-    FOR_EACH(const Mapping, mapping, live->resolved->mappings)
-        if (!gives_up && json_flag(json_object_get(live->entities, mapping->name), "inDoubt"))
-            json_object_set_new(in_doubt, mapping->name, json_true());
-    Drain drain = {.links = links, .job = job, .live = live, .in_doubt = in_doubt, .members = members};
+    Drain drain = {.links = links,
+                   .job = job,
+                   .live = live,
+                   .fingerprint = fingerprint,
+                   .parked = parked,
+                   .in_doubt = in_doubt,
+                   .members = members};
+    if (awaits_rebuild(&drain, job->subject) && !live->removed) {
+        job->repeats_after = REBUILD_PAUSE;
+        return TRUE;
+    }
     gboolean ok = drain_inbox(&drain, error);
     g_clear_pointer(&drain.transfer, transfer_free);
     return ok;
+}
+
+gboolean run_retry_refused(Links *links, Job *job, GError **error)
+{
+    return inbox_retry_refused(links->store, job->stream_id, error);
 }

@@ -12,7 +12,23 @@ enum {
     TRUSTED_FOR = 5 * G_USEC_PER_SEC, /* before an endpoint's secrets are read again */
     LONGEST_ID = 200,
     GROUP_BYTES = 4 << 20,
+    LOOKS_A_SECOND = 5,
 };
+
+/* Anyone can send a request with a wrong signature or to a wrong address. Each might be right by a change
+ * that was made a moment ago, so it is worth a look at state; but only a few in any second are. */
+typedef struct {
+    gint64 second;
+    guint used;
+} Allowance;
+
+static gboolean allowance_take(Allowance *allowance)
+{
+    gint64 second = g_get_monotonic_time() / G_USEC_PER_SEC;
+    if (allowance->second != second)
+        *allowance = (Allowance){second, 0};
+    return ++allowance->used <= LOOKS_A_SECOND;
+}
 
 /* A delivery waiting for its commit. It lives on the stack of the thread that took it. */
 typedef struct {
@@ -33,6 +49,7 @@ typedef struct {
 typedef struct {
     GMutex lock;
     Settings *settings;
+    Allowance rereads; /* of its settings, for a signature that they do not fit */
     GQueue waiting;
     gboolean committing;
 } Endpoint;
@@ -41,6 +58,9 @@ struct Intake {
     Store *store;
     GMutex lock;
     GHashTable *endpoints; /* by token; only addresses that have been open */
+    Allowance lookups;     /* of addresses whose settings are not at hand */
+    json_t *open_tokens;   /* for when that is used up; or NULL */
+    gint64 open_tokens_second;
 };
 
 static void settings_clear(gpointer data)
@@ -73,6 +93,7 @@ Intake *intake_new(Store *store)
 void intake_free(Intake *intake)
 {
     g_hash_table_unref(intake->endpoints);
+    json_decref(intake->open_tokens);
     g_free(intake);
 }
 
@@ -113,6 +134,33 @@ static Endpoint *find_endpoint(Intake *intake, const char *token, gboolean add)
     return endpoint;
 }
 
+/* Past its allowance, an address is looked up only if it is in a list that is read once a second. So a flood
+ * of wrong addresses shuts out no right one. */
+static gboolean check_worth_looking_up(Intake *intake, const char *token, GError **error)
+{
+    g_mutex_lock(&intake->lock);
+    gboolean allowed = allowance_take(&intake->lookups);
+    gboolean reads_list = !allowed && intake->open_tokens_second != intake->lookups.second;
+    if (reads_list)
+        intake->open_tokens_second = intake->lookups.second;
+    g_mutex_unlock(&intake->lock);
+    if (allowed)
+        return TRUE;
+    json_t *tokens = reads_list ? webhooks_open_tokens(intake->store, NULL) : NULL;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&intake->lock);
+    if (reads_list) {
+        json_decref(intake->open_tokens);
+        intake->open_tokens = tokens;
+    }
+    return !intake->open_tokens || json_object_get(intake->open_tokens, token) || fail_closed(error);
+}
+
+static gboolean may_reread(Endpoint *endpoint)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&endpoint->lock);
+    return allowance_take(&endpoint->rereads);
+}
+
 /* Settings that were read at or after `since`. */
 static Settings *get_settings(Intake *intake, const char *token, gint64 since, Endpoint **endpoint,
                               GError **error)
@@ -123,7 +171,8 @@ static Settings *get_settings(Intake *intake, const char *token, gint64 since, E
         if ((*endpoint)->settings && (*endpoint)->settings->loaded >= since)
             return g_atomic_rc_box_acquire((*endpoint)->settings);
     }
-    Settings *settings = load_settings(intake->store, token, error);
+    Settings *settings =
+        check_worth_looking_up(intake, token, error) ? load_settings(intake->store, token, error) : NULL;
     if (!settings)
         return NULL;
     *endpoint = find_endpoint(intake, token, TRUE);
@@ -190,8 +239,9 @@ gboolean intake_accept(Intake *intake, const char *token, const Delivery *delive
     g_autofree char *id = verify(settings, delivery, NULL);
     if (!id) {
         /* It may be signed with a secret that was set a moment ago, on any replica. */
+        gint64 since = may_reread(endpoint) ? now : 0;
         g_clear_pointer(&settings, settings_unref);
-        settings = get_settings(intake, token, now, &endpoint, error);
+        settings = get_settings(intake, token, since, &endpoint, error);
         id = settings ? verify(settings, delivery, error) : NULL;
     }
     if (!id || !*id)

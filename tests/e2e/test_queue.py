@@ -1,7 +1,6 @@
 """One stream's trouble stays its own, and ends by itself once its cause is mended."""
 
 import socket
-from contextlib import contextmanager
 
 import yaml
 
@@ -12,29 +11,12 @@ from harness.lab import Lab, sync
 from harness.sender import Sender, change
 from harness.stripe_lab import Billing
 from harness.tools import built_from
+from harness.trouble import GATE, as_role, hanging, hung_sessions, point
 from harness.waiting import eventually
 from harness.workspace import flow
 
 ONE_ROW = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)"
 EVERY_SECOND, YEARLY = {"poll": "every 1s"}, {"poll": "0 0 1 1 *"}
-# A sequence shows its new value to a snapshot that is already open. Nobody waits for a lock here.
-GATE = """CREATE SEQUENCE gate; SELECT setval('gate', 1);
-          CREATE FUNCTION pass() RETURNS boolean LANGUAGE plpgsql AS
-          'BEGIN WHILE (SELECT last_value FROM public.gate) = 2 LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN true; END'"""
-
-
-@contextmanager
-def hanging(database):
-    """pass() does not return until the block ends."""
-    database.sql("SELECT setval('gate', 2)")
-    try:
-        yield
-    finally:
-        database.sql("SELECT setval('gate', 1)")
-
-
-def hung_sessions(database):
-    return database.value("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'")
 
 
 def with_slow_views(lab, count, **keys):
@@ -47,18 +29,6 @@ def with_slow_views(lab, count, **keys):
 def delivers(lab, table="out.t"):
     rows = lab.source.value("INSERT INTO t SELECT max(id) + 1 FROM t RETURNING id")
     eventually(lambda: lab.destination.count(table) == rows, 20)
-
-
-def as_role(postgres, lab, name, database):
-    """Points a connection at a new role that may do nothing yet. Returns the role."""
-    role = f"role_{database.name}"
-    postgres.admin.sql(f"CREATE ROLE {role} LOGIN PASSWORD 'a-long-password'")
-    point(lab.weir, name, postgres.url(database.name, role, "a-long-password"))
-    return role
-
-
-def point(weir, name, url):
-    weir.api("PATCH", f"/connections/{name}", {"config": {"url": url}, "check": False})
 
 
 def failure_of(lab):
@@ -87,12 +57,12 @@ def test_hanging_sources_hosts_and_tables_keep_no_worker_from_the_others(weir, w
         hook.destination.sql(GATE + "; ALTER TABLE out.events ADD CHECK (public.pass())")
 
     with socket.create_server(("127.0.0.1", 0)) as silent, hanging(slow.source), hanging(hooks[0].destination), hanging(hooks[1].destination):
-        point(weir, unreachable.source_name, f"postgresql://nobody@127.0.0.1:{silent.getsockname()[1]}/none")
         runs = weir.queue(slow.slug)
+        eventually(lambda: hung_sessions(slow.source) == 4)
+        point(weir, unreachable.source_name, f"postgresql://nobody@127.0.0.1:{silent.getsockname()[1]}/none")
         for hook in hooks[:2]:
             hook.sender.send(change(2, id=2))
             eventually(lambda: hung_sessions(hook.destination))
-        eventually(lambda: hung_sessions(slow.source) == 4)
         hooks[2].sender.send(change(2, id=2))
         eventually(lambda: hooks[2].destination.count("out.events") == 2, 20)
         for _ in range(3):
@@ -211,15 +181,14 @@ def test_polls_and_verifications_go_on_beside_a_refused_resync(lab):
     assert lab.weir.wait(lab.weir.queue(lab.slug, "verify"))[0]["differences"]["extra"] == 1999
 
 
-def test_a_verification_does_not_wait_for_ever_behind_a_failing_load(lab):
+def test_a_verification_does_not_wait_for_ever_behind_a_failing_load(lab, postgres):
     lab.source.sql(ONE_ROW)
     lab.push()
-    lab.run()
-    lab.destination.sql("""CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
-                           CREATE TRIGGER full_disk BEFORE INSERT ON out.t FOR EACH ROW EXECUTE FUNCTION full_disk()""")
-    lab.source.sql("INSERT INTO t VALUES (2)")
+    postgres.admin.sql(f"ALTER DATABASE {lab.destination.name} ALLOW_CONNECTIONS false")
     lab.weir.queue(lab.slug, "backfill")
     assert "cannot be compared while its backfill fails" in lab.weir.cli("sync", "verify", lab.slug, status=1, timeout=30).output
+    postgres.admin.sql(f"ALTER DATABASE {lab.destination.name} ALLOW_CONNECTIONS true")
+    lab.weir.cli("sync", "verify", lab.slug)
 
 
 def test_what_the_first_release_gave_up_is_taken_up_again(make_weir, workspace, postgres, stripe_client):
