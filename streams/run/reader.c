@@ -58,7 +58,6 @@ Reader *reader_start(Transfer *transfer, gboolean can_resume)
     Reader *reader = g_new0(Reader, 1);
     reader->transfer = transfer;
     reader->may_stop_short = can_resume && transfer->source->connector->holds_snapshot;
-    links_turn_to(transfer->links, SIDE_SOURCE);
     reader->handoff = handoff_start("reader", read_all, reader, (GDestroyNotify)batch_free);
     return reader;
 }
@@ -76,6 +75,7 @@ gboolean reader_stopped_short(const Reader *reader)
 gboolean reader_next(Reader *reader, Batch **batch, GError **error)
 {
     gpointer item;
+    links_turn_to(reader->transfer->links, SIDE_SOURCE);
     gboolean ok = handoff_take(reader->handoff, &item, error);
     *batch = item;
     return ok;

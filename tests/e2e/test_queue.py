@@ -72,6 +72,20 @@ def test_hanging_sources_hosts_and_tables_keep_no_worker_from_the_others(weir, w
     eventually(lambda: all(hook.destination.count("out.events") == 2 for hook in hooks))
 
 
+def test_many_locked_tables_do_not_keep_a_flow_on_the_same_connections_waiting(lab):
+    names = [f"locked{n}" for n in range(80)]
+    lab.source.sql(ONE_ROW + "".join(f"; CREATE TABLE {name} (id int PRIMARY KEY)" for name in names))
+    lab.workspace.push({"flows/beside.yml": flow(lab.source_name, lab.destination_name, "beside", entities={"filter": ["t"]})})
+    lab.push(entities={"filter": names})
+    with lab.source.connect() as holder:
+        holder.execute("LOCK " + ", ".join(names))
+        runs = lab.weir.queue(lab.slug)
+        lab.weir.run("beside")
+        assert sum(run["startedAt"] is not None for run in lab.weir.runs(runs)) < len(names) / 2
+    lab.weir.wait(runs)
+    lab.workspace.push({"flows/beside.yml": None})
+
+
 def test_the_limit_for_the_workspace_holds_across_replicas(make_weir, workspace, postgres):
     first = make_weir("--runs-per-workspace", 3).start()
     labs = [Lab(first, workspace, postgres) for _ in range(2)]

@@ -49,6 +49,19 @@ def test_a_denied_table_holds_up_only_its_own_events_and_gets_each_once(billing,
     eventually(lambda: billing.webhook()["error"] is None)
 
 
+def test_a_locked_table_holds_up_only_its_own_events(billing):
+    start(billing, "customers", "products")
+    with billing.tables.connect() as holder:
+        holder.execute("LOCK out.customers")
+        for name in "bc":
+            announce(billing, "customers", name)
+            announce(billing, "products", name)
+            eventually(lambda: name in names(billing, "products"))
+        assert billing.webhook()["failed"] == 0
+    billing.drain()
+    assert names(billing, "customers") == list("abc")
+
+
 def test_events_that_a_table_refused_let_later_ones_by_and_come_in_after_its_repair(lab):
     sender = keyed_hook(lab)
     sender.send(change(1, id=1, v=1))
