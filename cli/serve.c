@@ -11,7 +11,6 @@
 #include "core/log.h"
 #include "core/network.h"
 #include "core/private_file.h"
-#include "core/redact.h"
 #include "streams/queue/kinds.h"
 #include "streams/store/connections_file.h"
 #include "streams/store/webhooks.h"
@@ -58,10 +57,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Serving, serving_clear)
 static const char *secret_from(const char *name)
 {
     char *value = getenv(name);
-    if (!value || !*g_strstrip(value))
-        return NULL;
-    redact_register(value);
-    return value;
+    return value && *g_strstrip(value) ? value : NULL;
 }
 
 static gboolean read_options(Serving *serving, GError **error)

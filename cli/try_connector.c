@@ -8,7 +8,6 @@
 #include "cli/settings.h"
 #include "cli/show_plan.h"
 #include "core/printable.h"
-#include "core/redact.h"
 #include "reconciler/connectors/changes.h"
 #include "reconciler/connectors/folders.h"
 #include "streams/run/probe.h"
@@ -36,7 +35,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Trying, trying_clear)
 
 static void show_log(const char *line)
 {
-    g_autofree char *clean = redact(line), *safe = printable(clean);
+    g_autofree char *safe = printable(line);
     fprintf(stderr, "program: %s\n", safe);
 }
 
@@ -138,7 +137,6 @@ static int configure_and_sample(Trying *trying, json_t **samples, GError **error
         return EXIT_USAGE;
     if (!ask_for_secrets(trying->config, fields, error))
         return EXIT_FAILURE;
-    settings_redact(settings, trying->config);
     g_autoptr(json_t) given = json_deep_copy(trying->config);
     *samples = sample_all(trying, error);
     for (const Setting *setting = settings; setting->name; setting++)

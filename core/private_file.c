@@ -1,7 +1,6 @@
 #include "core/private_file.h"
 
 #include "core/digest.h"
-#include "core/redact.h"
 
 gboolean private_file_write(const char *path, const char *text, GError **error)
 {
@@ -17,6 +16,5 @@ char *private_file_secret(const char *path, GError **error)
     char *secret;
     if (!g_file_get_contents(path, &secret, NULL, error))
         return NULL;
-    redact_register(g_strstrip(secret));
-    return secret;
+    return g_strstrip(secret);
 }

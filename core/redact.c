@@ -5,38 +5,43 @@
 #include "core/each.h"
 #include "core/printable.h"
 
-/* Shorter strings turn up in ordinary words, and replacing them would both garble and reveal. */
-enum { SHORTEST_SECRET = 8 };
+#define REDACTED "[redacted]"
 
 typedef struct {
     gint64 until; /* by the monotonic clock */
     char text[];
 } Secret;
 
-static GMutex lock;
-static GPtrArray *secrets; /* longest first, so that one which holds another is replaced whole */
+struct Redactor {
+    gsize shortest;
+    GPtrArray *secrets; /* longest first, so that one which holds another is replaced whole */
+};
 
-static void forget_expired(void)
+static GMutex issued_lock;
+static Redactor *issued;
+
+Redactor *redactor_new(gsize shortest)
 {
-    gint64 now = g_get_monotonic_time();
-    for (guint i = secrets->len; i > 0; i--)
-        if (((Secret *)secrets->pdata[i - 1])->until < now)
-            g_ptr_array_remove_index(secrets, i - 1);
+    Redactor *redactor = g_new(Redactor, 1);
+    *redactor = (Redactor){shortest, g_ptr_array_new_with_free_func(g_free)};
+    return redactor;
 }
 
-static void remember(const char *text, gint64 until)
+void redactor_free(Redactor *redactor)
 {
-    gsize length = text ? strlen(text) : 0;
-    if (length < SHORTEST_SECRET)
+    g_ptr_array_unref(redactor->secrets);
+    g_free(redactor);
+}
+
+static void remember(Redactor *redactor, const char *text, gint64 until)
+{
+    gsize length = strlen(text);
+    if (length < redactor->shortest)
         return;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-    if (!secrets)
-        secrets = g_ptr_array_new_with_free_func(g_free);
-    forget_expired();
     gint place = 0;
-    FOR_EACH(Secret, known, secrets) {
+    FOR_EACH(Secret, known, redactor->secrets) {
         if (g_str_equal(known->text, text)) {
-            known->until = until == G_MAXINT64 ? known->until : MAX(known->until, until);
+            known->until = MAX(known->until, until);
             return;
         }
         place += strlen(known->text) >= length;
@@ -44,43 +49,85 @@ static void remember(const char *text, gint64 until)
     Secret *secret = g_malloc(sizeof *secret + length + 1);
     secret->until = until;
     memcpy(secret->text, text, length + 1);
-    g_ptr_array_insert(secrets, place, secret);
+    g_ptr_array_insert(redactor->secrets, place, secret);
 }
 
-void redact_register(const char *secret)
+static void remember_spellings(Redactor *redactor, const char *text, gint64 until)
 {
-    remember(secret, G_MAXINT64);
+    if (!text)
+        return;
+    g_autofree char *escaped = g_uri_escape_string(text, NULL, FALSE);
+    remember(redactor, text, until);
+    remember(redactor, escaped, until);
+}
+
+void redactor_add(Redactor *redactor, const char *secret)
+{
+    g_autoptr(GUri) url = secret ? g_uri_parse(secret, G_URI_FLAGS_HAS_PASSWORD, NULL) : NULL;
+    remember_spellings(redactor, secret, G_MAXINT64);
+    remember_spellings(redactor, url ? g_uri_get_password(url) : NULL, G_MAXINT64);
+}
+
+void redactor_add_json(Redactor *redactor, const json_t *secrets)
+{
+    const char *name;
+    json_t *member;
+    json_object_foreach((json_t *)secrets, name, member)
+        redactor_add_json(redactor, member);
+    FOR_EACH_JSON(item, secrets)
+        redactor_add_json(redactor, item);
+    g_autofree char *number = json_is_number(secrets) ? json_to_text(secrets) : NULL;
+    redactor_add(redactor, number ? number : json_string_value(secrets));
 }
 
 void redact_register_token(const char *token, GTimeSpan kept_for)
 {
-    g_autofree char *escaped = token ? g_uri_escape_string(token, NULL, FALSE) : NULL;
-    remember(token, g_get_monotonic_time() + kept_for);
-    remember(escaped, g_get_monotonic_time() + kept_for);
+    gint64 now = g_get_monotonic_time();
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&issued_lock);
+    if (!issued)
+        issued = redactor_new(SHORTEST_SECRET);
+    remember_spellings(issued, token, now + kept_for);
+    for (guint i = issued->secrets->len; i > 0; i--)
+        if (((Secret *)issued->secrets->pdata[i - 1])->until < now)
+            g_ptr_array_remove_index(issued->secrets, i - 1);
 }
 
-void redact_register_url(const char *url)
+static void replace_secrets(GString *text, const Redactor *redactor)
 {
-    g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_HAS_PASSWORD | G_URI_FLAGS_ENCODED, NULL);
-    const char *password = uri ? g_uri_get_password(uri) : NULL;
-    if (!password)
+    if (!redactor)
         return;
-    g_autofree char *decoded = g_uri_unescape_string(password, NULL);
-    redact_register(password);
-    redact_register(decoded);
+    FOR_EACH(const Secret, secret, redactor->secrets)
+        g_string_replace(text, secret->text, REDACTED, 0);
+}
+
+/* PASSWORD stays, since that is how Weir's own messages show the form of an address. */
+static char *without_url_passwords(const char *text)
+{
+    if (!strstr(text, "://") || !strchr(text, '@'))
+        return g_strdup(text);
+    g_autoptr(GRegex) password =
+        g_regex_new("(://[^\\s\"/?#:@]*:)(?!PASSWORD@)[^\\s\"/?#@]+@", G_REGEX_RAW, 0, NULL);
+    return g_regex_replace(password, text, -1, 0, "\\1" REDACTED "@", 0, NULL);
+}
+
+char *redact_words(const Redactor *redactor, const char *words)
+{
+    g_autoptr(GString) clean = g_string_new(words);
+    /* Tokens go first, as a program's shortest secrets could break one up. */
+    g_mutex_lock(&issued_lock);
+    replace_secrets(clean, issued);
+    g_mutex_unlock(&issued_lock);
+    replace_secrets(clean, redactor);
+    return without_url_passwords(clean->str);
+}
+
+char *redact_cut(const Redactor *redactor, const char *words, glong most)
+{
+    g_autofree char *clean = redact_words(redactor, words);
+    return printable_cut(clean, most);
 }
 
 char *redact(const char *text)
 {
-    GString *clean = g_string_new(text);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
-    FOR_EACH(const Secret, secret, secrets)
-        g_string_replace(clean, secret->text, "[redacted]", 0);
-    return g_string_free(clean, FALSE);
-}
-
-char *redact_cut(const char *text, glong most)
-{
-    g_autofree char *clean = redact(text);
-    return printable_cut(clean, most);
+    return redact_words(NULL, text);
 }

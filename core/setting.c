@@ -1,7 +1,6 @@
 #include "core/setting.h"
 
 #include "core/error.h"
-#include "core/redact.h"
 #include "core/suggest.h"
 
 const Setting *setting_find(const Setting *settings, const char *name)
@@ -53,17 +52,6 @@ json_t *settings_public(const Setting *settings, const json_t *config)
         if (!setting->secret && json_text(config, setting->name))
             json_object_set_new(shown, setting->name, json_string(json_text(config, setting->name)));
     return shown;
-}
-
-void settings_redact(const Setting *settings, const json_t *config)
-{
-    for (const Setting *setting = settings; setting->name; setting++) {
-        const char *value = setting->secret ? json_text(config, setting->name) : NULL;
-        if (value) {
-            redact_register(value);
-            redact_register_url(value);
-        }
-    }
 }
 
 json_t *settings_describe(const Setting *settings)

@@ -17,6 +17,4 @@ gboolean settings_check(const Setting *settings, const json_t *config, gboolean 
                         GError **error);
 /* The part of a config that is not secret. */
 json_t *settings_public(const Setting *settings, const json_t *config);
-/* Keeps a config's secrets out of all later logs and errors. */
-void settings_redact(const Setting *settings, const json_t *config);
 json_t *settings_describe(const Setting *settings);

@@ -1,7 +1,6 @@
 #include "adapters/mongodb/client.h"
 
 #include "core/json.h"
-#include "core/redact.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(mongoc_uri_t, mongoc_uri_destroy)
 
@@ -33,7 +32,6 @@ gboolean mongo_fail(const bson_error_t *cause, GError **error)
 static mongoc_uri_t *parse_url(const char *url, GError **error)
 {
     mongo_start_library();
-    redact_register_url(url);
     mongoc_uri_t *uri = mongoc_uri_new_with_error(url, NULL);
     if (!uri)
         return fail_null(error, ERROR_INVALID,

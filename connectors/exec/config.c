@@ -1,7 +1,6 @@
 #include "connectors/exec/config.h"
 
 #include "core/error.h"
-#include "core/redact.h"
 
 /* Takes `value`. */
 static void put_at(json_t *config, const char *path, json_t *value)
@@ -55,24 +54,9 @@ json_t *config_changes(const Program *program, const json_t *before, const json_
     return changes;
 }
 
-static void scrub_value(GString *words, const json_t *value)
+void config_add_secrets(const Program *program, const json_t *config, Redactor *redactor)
 {
-    const char *name;
-    json_t *member;
-    json_object_foreach((json_t *)value, name, member)
-        scrub_value(words, member);
-    FOR_EACH_JSON(item, value)
-        scrub_value(words, item);
-    g_autofree char *text = json_is_number(value) ? json_to_text(value) : g_strdup(json_string_value(value));
-    if (text && *text)
-        g_string_replace(words, text, "[redacted]", 0);
-}
-
-char *config_scrub(const Program *program, const json_t *config, const char *words)
-{
-    g_autoptr(GString) clean = g_string_new(words);
     FOR_EACH(const ProgramSetting, setting, program->settings)
         if (setting->secret)
-            scrub_value(clean, value_at(config, setting->at));
-    return redact(clean->str);
+            redactor_add_json(redactor, value_at(config, setting->at));
 }

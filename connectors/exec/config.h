@@ -2,10 +2,10 @@
 #pragma once
 
 #include "connectors/exec/program.h"
+#include "core/redact.h"
 
 /* Never quotes a value. */
 json_t *config_for_program(const Program *program, const json_t *settings, GError **error);
 /* The settings whose values differ between two such configs, as they are in the second. */
 json_t *config_changes(const Program *program, const json_t *before, const json_t *after);
-/* A program's own words without any secret of its config, however short. */
-char *config_scrub(const Program *program, const json_t *config, const char *words);
+void config_add_secrets(const Program *program, const json_t *config, Redactor *redactor);

@@ -19,6 +19,7 @@ enum { PIPE_BYTES = 1 << 20, LARGEST_INPUT = 1 << 20, LOG_TAIL_BYTES = 16 << 10,
 
 struct Process {
     const ExecPolicy *policy;
+    const Redactor *redactor;
     const Host *host;
     guint patience; /* seconds */
     char *folder;
@@ -97,6 +98,7 @@ Process *process_start(const Launch *launch, GError **error)
         return NULL;
     g_autoptr(Process) process = g_new0(Process, 1);
     process->policy = launch->policy;
+    process->redactor = launch->redactor;
     process->host = launch->host;
     process->patience = launch->silence / G_USEC_PER_SEC;
     process->lifeline = process->output = process->verdict = process->log = -1;
@@ -188,7 +190,8 @@ char *process_read_input(const Process *process, const char *name)
 static void pass_on_log(const Process *process)
 {
     g_autofree char *log = process->policy->hear ? read_tail(process->log, LOG_TAIL_BYTES) : NULL;
-    g_auto(GStrv) lines = log ? g_strsplit(log, "\n", -1) : NULL;
+    g_autofree char *clean = redact_words(process->redactor, log);
+    g_auto(GStrv) lines = g_strsplit(clean, "\n", -1);
     FOR_EACH_STRING(line, lines)
         if (*line)
             process->policy->hear(line);

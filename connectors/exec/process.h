@@ -3,6 +3,7 @@
 
 #include "connectors/exec/policy.h"
 #include "core/host.h"
+#include "core/redact.h"
 
 #define CONFIG_INPUT "config"
 
@@ -13,9 +14,10 @@ typedef struct {
     const Host *host;
     GBytes *bundle;
     GStrv command;
-    const char *verb;     /* an argument to follow the command, or NULL */
-    const json_t *inputs; /* {name: text}. Each is a file, given as `--name FILE` */
-    gint64 silence;       /* how long it may print nothing, in microseconds */
+    const char *verb;         /* an argument to follow the command, or NULL */
+    const json_t *inputs;     /* {name: text}. Each is a file, given as `--name FILE` */
+    gint64 silence;           /* how long it may print nothing, in microseconds */
+    const Redactor *redactor; /* for its log. It outlives the process */
 } Launch;
 
 Process *process_start(const Launch *launch, GError **error);

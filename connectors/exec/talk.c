@@ -12,8 +12,9 @@ enum { LONGEST_WORDS = 300, LARGEST_CONFIG = 1 << 20, LOOK_EVERY = G_USEC_PER_SE
 typedef struct {
     ProgramSource *source;
     const Talk *talk;
-    json_t *config;   /* as the program has it */
-    gint64 next_look; /* at its config file, by the monotonic clock */
+    json_t *config;     /* as the program has it */
+    Redactor *redactor; /* of every config that it has had */
+    gint64 next_look;   /* at its config file, by the monotonic clock */
     GError *reported;
 } Talking;
 
@@ -41,9 +42,7 @@ static gboolean keep_config(Talking *talking, const char *text, gsize length, GE
     if (json_object_size(changes) == 0)
         return TRUE;
     json_object_update(source->settings, changes);
-    for (const Setting *setting = source->source.connector->settings; setting->name; setting++)
-        redact_register_token(setting->secret ? json_text(changes, setting->name) : NULL, TOKEN_KEPT_FOR);
-    settings_redact(source->source.connector->settings, changes);
+    config_add_secrets(source->program, config, talking->redactor);
     json_decref(talking->config);
     talking->config = g_steal_pointer(&config);
     return renew(source->host, put_changes, changes, error);
@@ -52,7 +51,7 @@ static gboolean keep_config(Talking *talking, const char *text, gsize length, GE
 static char *words_of(const Talking *talking, const Message *message)
 {
     g_autofree char *words = slice_to_text(message->body);
-    return words ? config_scrub(talking->source->program, talking->config, words) : NULL;
+    return words ? redact_words(talking->redactor, words) : NULL;
 }
 
 static void note_failure(Talking *talking, const Message *message)
@@ -125,11 +124,12 @@ static Process *start(Talking *talking, GError **error)
     talking->config = config_for_program(source->program, source->settings, error);
     if (!talking->config)
         return NULL;
+    config_add_secrets(source->program, talking->config, talking->redactor);
     g_autofree char *config = json_to_text(talking->config);
     g_autoptr(json_t) inputs = json_pack("{ss ss* ss*}", CONFIG_INPUT, config, "catalog",
                                          talking->talk->catalog, "state", talking->talk->state);
     return process_start(&(Launch){source->policy, source->host, source->bundle, source->program->command,
-                                   talking->talk->verb, inputs, source->program->silence},
+                                   talking->talk->verb, inputs, source->program->silence, talking->redactor},
                          error);
 }
 
@@ -174,7 +174,9 @@ static gboolean spends_a_credential(const ProgramSource *source)
 gboolean talk_to_program(ProgramSource *source, const Talk *talk, GError **error)
 {
     const Host *host = source->host;
-    Talking talking = {.source = source, .talk = talk};
+    /* A program may print anything, so even its shortest secrets are looked for. */
+    g_autoptr(Redactor) redactor = redactor_new(1);
+    Talking talking = {.source = source, .talk = talk, .redactor = redactor};
     return host && host->run_alone && spends_a_credential(source)
                ? host->run_alone(host, source->policy->timeout, talk_through, &talking, error)
                : talk_through(&talking, error);

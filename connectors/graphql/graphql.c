@@ -12,7 +12,7 @@
 /* The engine's own functions. */
 static Connector engine;
 
-static json_t *parse_headers(const char *text, GError **error)
+static json_t *parse_headers(const char *text, Redactor *redactor, GError **error)
 {
     g_autoptr(json_t) headers = text && *text ? json_loads(text, 0, NULL) : json_object();
     gboolean ok = json_is_object(headers);
@@ -23,7 +23,7 @@ static json_t *parse_headers(const char *text, GError **error)
         ok = ok && secret &&
              g_regex_match_simple("^(?!host$)[a-z0-9_-]+$", name, G_REGEX_CASELESS | G_REGEX_DOLLAR_ENDONLY,
                                   0);
-        redact_register(space ? space + 1 : secret);
+        redactor_add(redactor, space ? space + 1 : secret);
     }
     return ok ? g_steal_pointer(&headers)
               : fail_null(
@@ -35,7 +35,8 @@ static Source *open_source(const Connector *connector, const json_t *config, con
                            const Host *host, GError **error)
 {
     g_autoptr(HttpSource) source = (HttpSource *)engine.open(connector, config, database, host, error);
-    if (!source || !(source->own_headers = parse_headers(json_text(config, "headers"), error)))
+    if (!source ||
+        !(source->own_headers = parse_headers(json_text(config, "headers"), source->redactor, error)))
         return NULL;
     /* An endpoint's last slash counts. */
     g_free(source->base_url);

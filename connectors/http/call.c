@@ -73,7 +73,7 @@ static GStrv build_headers(const HttpSource *source, const HttpCall *call)
     g_autofree char *login = template_text(source->manifest->basic_auth, &source->scope);
     if (login) {
         g_autofree char *encoded = g_base64_encode((const guchar *)login, strlen(login));
-        redact_register(encoded);
+        redactor_add(source->redactor, encoded);
         g_ptr_array_add(headers, g_strconcat("Authorization: Basic ", encoded, NULL));
     }
     if (call->json || call->request->json)
@@ -162,7 +162,7 @@ static char *provider_message(const Verdict *verdict)
     g_autofree char *message = path ? slice_to_text(slice_find(verdict->reply->root, path)) : NULL;
     if (!message)
         return g_strdup("");
-    g_autofree char *shown = redact_cut(message, MAX_MESSAGE_CHARACTERS);
+    g_autofree char *shown = redact_cut(verdict->source->redactor, message, MAX_MESSAGE_CHARACTERS);
     return g_strconcat(": ", shown, NULL);
 }
 

@@ -58,7 +58,7 @@ static gboolean checkpoint(const ManifestRead *reading, json_t *place, GError **
                                      (json_int_t)reading->until, "feed", reading->in_feed));
     /* A next-page link may repeat a credential from the query, and positions are not sealed. */
     g_autofree char *text = json_to_text(place);
-    g_autofree char *clean = redact(text);
+    g_autofree char *clean = redact_words(reading->records->source->redactor, text);
     if (!g_str_equal(text, clean))
         json_decref(g_steal_pointer(&place));
     return rows_checkpoint(reading->records->rows, place, error);

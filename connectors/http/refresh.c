@@ -58,9 +58,11 @@ static gboolean renew(json_t *config, gpointer context, GError **error)
     if (!json_text(config, setting))
         return fail_as(error, ERROR_TRANSIENT, "`%s` was removed while the connection was in use", setting);
     json_object_set(refresh->form, "refresh_token", json_object_get(config, setting));
+    redactor_add(source->redactor, json_text(config, setting));
     /* A request that is cancelled on its way would spend the token and lose its successor. */
     g_autoptr(HttpClient) uncancelled = http_client_new(NULL);
-    if (!token_exchange(&refresh->token, uncancelled, source->host, source->token_url, refresh->form, error))
+    if (!token_exchange(&refresh->token, uncancelled, source->host, source->token_url, refresh->form,
+                        source->redactor, error))
         return FALSE;
     const char *successor = json_text(refresh->token.reply, "refresh_token");
     redact_register_token(successor, TOKEN_KEPT_FOR);

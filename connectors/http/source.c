@@ -83,18 +83,6 @@ static gboolean check_needs(const Manifest *manifest, const json_t *config, GErr
     return TRUE;
 }
 
-/* A provider may echo a secret as it was given, or as it stood in a URL. */
-static void register_secrets(json_t *values)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach(values, name, value) {
-        g_autofree char *escaped = g_uri_escape_string(json_string_value(value), NULL, FALSE);
-        redact_register(json_string_value(value));
-        redact_register(escaped);
-    }
-}
-
 HttpSource *http_source_open(const Connector *connector, const Manifest *manifest, const json_t *config,
                              const Host *host, GError **error)
 {
@@ -108,7 +96,8 @@ HttpSource *http_source_open(const Connector *connector, const Manifest *manifes
     source->secret_values = config_values(manifest, config, TRUE);
     source->plain = (Scope){.values = source->plain_values};
     source->scope = (Scope){.outer = &source->plain, .values = source->secret_values};
-    register_secrets(source->secret_values);
+    source->redactor = redactor_new(SHORTEST_SECRET);
+    redactor_add_json(source->redactor, source->secret_values);
     if (!check_needs(manifest, config, error))
         return NULL;
     if (manifest_makes_requests(manifest) &&
@@ -125,6 +114,7 @@ void http_source_free(HttpSource *source)
     json_decref(source->own_headers);
     json_decref(source->plain_values);
     json_decref(source->secret_values);
+    redactor_free(source->redactor);
     g_clear_pointer(&source->event_types, g_ptr_array_unref);
     g_free(source->base_url);
     g_free(source->token_url);
@@ -152,7 +142,8 @@ static gboolean get_token(HttpSource *source, GError **error)
     g_autoptr(json_t) form = template_fill(spec->form, &(Scope){.outer = &source->scope, .values = values});
     if (json_text(form, "refresh_token"))
         return refresh_token_use(source, form, error);
-    return token_exchange(&source->token, source->client, source->host, source->token_url, form, error);
+    return token_exchange(&source->token, source->client, source->host, source->token_url, form,
+                          source->redactor, error);
 }
 
 gboolean http_source_authorize(HttpSource *source, GError **error)

@@ -18,9 +18,10 @@ typedef struct {
     gboolean set_up;
     json_t *own_headers; /* a hook's, by name, sent as they are with every request; or NULL */
     json_t *plain_values, *secret_values;
-    Scope plain;    /* settings that are not secret: all that may reach a row or an error */
-    Scope scope;    /* those, the secret ones, the token and what setup found: for requests */
-    Slicer *slicer; /* for events */
+    Redactor *redactor; /* of every secret that the provider may have been sent */
+    Scope plain;        /* settings that are not secret: all that may reach a row or an error */
+    Scope scope;        /* those, the secret ones, the token and what setup found: for requests */
+    Slicer *slicer;     /* for events */
     GPtrArray *event_types;
 } HttpSource;
 

@@ -71,7 +71,6 @@ static Existing *existing_new(const SubscriptionSpec *spec, const Slice *record,
     Existing *existing = g_new0(Existing, 1);
     existing->id = id;
     existing->secret = spec->secret ? slice_to_text(slice_find(record, spec->secret)) : NULL;
-    redact_register(existing->secret);
     existing->types = json_array();
     const Slice *types = slice_find(record, spec->types);
     add_type(spec, existing->types, types);
@@ -251,11 +250,7 @@ static gboolean ensure(const Subscriber *subscriber, GError **error)
 
 static char *choose_secret(const SubscriptionRequest *request)
 {
-    if (request->secret && !request->recreate)
-        return g_strdup(request->secret);
-    char *secret = random_hex(SECRET_DIGITS);
-    redact_register(secret);
-    return secret;
+    return request->secret && !request->recreate ? g_strdup(request->secret) : random_hex(SECRET_DIGITS);
 }
 
 gboolean subscription_ensure(Source *source, const SubscriptionRequest *request, Subscription *subscription,
@@ -267,6 +262,8 @@ gboolean subscription_ensure(Source *source, const SubscriptionRequest *request,
                        webhooks->manual ? webhooks->manual : "give the flow's webhook URL to the sender");
     Subscription result = {0};
     g_autofree char *secret = webhooks->subscription->sends_secret ? choose_secret(request) : NULL;
+    redactor_add(((HttpSource *)source)->redactor, request->secret);
+    redactor_add(((HttpSource *)source)->redactor, secret);
     if (!ensure(&(Subscriber){(HttpSource *)source, webhooks->subscription, request, &result, secret},
                 error)) {
         g_free(result.id);

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "core/redact.h"
 
 enum { DEFAULT_PORT = 3306 };
 
@@ -119,7 +118,6 @@ static gboolean read_options(MariaAddress *address, const char *query, GError **
 
 MariaAddress *maria_address_parse(const char *url, GError **error)
 {
-    redact_register_url(url);
     g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_HAS_PASSWORD | G_URI_FLAGS_ENCODED_QUERY, NULL);
     if (!uri || !is_well_formed(uri))
         return fail_null(error, ERROR_INVALID,

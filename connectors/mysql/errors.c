@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "core/redact.h"
 
 /* The library's header has MariaDB's numbers, and above 3000 MySQL has its own. */
 enum {
@@ -76,8 +75,7 @@ gboolean maria_report(guint number, const char *state, const char *message, GErr
         return fail_as(error, code_for(number, state),
                        "the server gave error %u (SQLSTATE %s); its text is left out, as it may quote a row",
                        number, state);
-    g_autofree char *valid = g_utf8_make_valid(message, -1);
-    g_autofree char *clean = redact(valid);
+    g_autofree char *clean = g_utf8_make_valid(message, -1);
     /* Versions of the library word this in two ways. */
     if (number == CR_SSL_CONNECTION_ERROR &&
         g_regex_match_simple("Validation of SSL server certificate|Hostname verification", clean, 0, 0))

@@ -99,12 +99,12 @@ static char *page_link(const Scan *scan)
     return g_strdup_printf("%s?q=%s", path ? path : "", escaped);
 }
 
-static gboolean check_inner_reply(const Slice *result, GError **error)
+static gboolean check_inner_reply(const HttpSource *source, const Slice *result, GError **error)
 {
     g_autofree char *message = slice_to_text(slice_find(result, "0.message"));
     if (!message)
         return TRUE;
-    g_autofree char *shown = redact_cut(message, LONGEST_MESSAGE);
+    g_autofree char *shown = redact_cut(source->redactor, message, LONGEST_MESSAGE);
     return fail_as(error, ERROR_INVALID, "%s", shown) || fail_in_request(&COMPOSITE, error);
 }
 
@@ -123,7 +123,7 @@ static Reply *ask(const Scan *scan, const Slice **result, GError **error)
                      .names_record = scan->after_id != NULL};
     g_autoptr(Reply) reply = http_call(scan->source, &call, error);
     *result = reply ? slice_find(reply->root, wide ? "compositeResponse.0.body" : NULL) : NULL;
-    return reply && check_inner_reply(*result, error) ? g_steal_pointer(&reply) : NULL;
+    return reply && check_inner_reply(scan->source, *result, error) ? g_steal_pointer(&reply) : NULL;
 }
 
 static guint add_records(Scan *scan, const Slice *records, RowVersion version, const Slice **last)

@@ -2,7 +2,6 @@
 
 #include "connectors/http/template.h"
 #include "core/error.h"
-#include "core/redact.h"
 #include "core/strv.h"
 
 #define SECRET "secret"
@@ -56,15 +55,6 @@ json_t *secrecy_public(const WorkspaceConnector *own, const json_t *config, cons
         if (declared(own, name) && is_held_as(secrecy, name, PLAIN))
             json_object_set(shown, name, value);
     return shown;
-}
-
-void secrecy_redact(const json_t *config, const json_t *secrecy)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach((json_t *)config, name, value)
-        if (!is_held_as(secrecy, name, PLAIN))
-            redact_register(json_string_value(value));
 }
 
 static const Node *use_outside_requests(const Node *node, const char *place, const char *placeholder)

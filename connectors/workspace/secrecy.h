@@ -11,7 +11,5 @@ json_t *secrecy_of(const WorkspaceConnector *own, const json_t *config, const js
                    const json_t *from_environment);
 /* The part of a config that may be shown. */
 json_t *secrecy_public(const WorkspaceConnector *own, const json_t *config, const json_t *secrecy);
-/* Keeps the rest out of all later logs and errors. */
-void secrecy_redact(const json_t *config, const json_t *secrecy);
 /* Refuses a manifest that would let a held setting out, with *where at the place. */
 gboolean secrecy_check(const WorkspaceConnector *own, const json_t *secrecy, Position *where, GError **error);

@@ -25,7 +25,6 @@ static gboolean grant_by_key(AccessToken *token, const Login *login, const json_
 {
     const char *url = json_text(key, "token_uri");
     json_int_t now = g_get_real_time() / G_USEC_PER_SEC;
-    redact_register(json_text(key, "private_key"));
     g_autoptr(json_t) claims = json_pack("{ss ss ss sI sI}", "iss", json_text(key, "client_email"), "aud",
                                          url, "scope", scope, "iat", now, "exp", now + TOKEN_SECONDS);
     g_autofree char *assertion = jwt_sign_rs256(claims, json_text(key, "private_key"), error);
@@ -33,7 +32,7 @@ static gboolean grant_by_key(AccessToken *token, const Login *login, const json_
         return FALSE;
     g_autoptr(json_t) form = json_pack("{ss ss}", "grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer",
                                        "assertion", assertion);
-    return token_exchange(token, login->client, login->host, url, form, error);
+    return token_exchange(token, login->client, login->host, url, form, NULL, error);
 }
 
 static gboolean grant_to_user(AccessToken *token, const Login *login, const json_t *user,
@@ -45,7 +44,8 @@ static gboolean grant_to_user(AccessToken *token, const Login *login, const json
     g_autoptr(json_t) form = json_pack(
         "{ss ss ss ss}", "grant_type", "refresh_token", "client_id", json_text(user, "client_id"),
         "client_secret", json_text(user, "client_secret"), "refresh_token", json_text(user, "refresh_token"));
-    return token_exchange(token, login->client, login->host, url ? url : GOOGLE_TOKEN_URL, form, error) ||
+    return token_exchange(token, login->client, login->host, url ? url : GOOGLE_TOKEN_URL, form, NULL,
+                          error) ||
            fail_context(error, "the login that `gcloud auth application-default login` renews");
 }
 
@@ -89,7 +89,7 @@ static gboolean impersonate(AccessToken *token, const Login *login, const json_t
     g_autoptr(json_t) reply = json_parse(text, strlen(text), NULL);
     g_autoptr(json_t) standard = json_pack("{ss* sI}", "access_token", json_text(reply, "accessToken"),
                                            "expires_in", (json_int_t)life);
-    return token_take(token, standard, asked, error);
+    return token_take(token, &request, standard, asked, error);
 }
 
 static gboolean grant_by_impersonation(AccessToken *token, const Login *login, const json_t *credentials,
@@ -119,7 +119,8 @@ static gboolean exchange_subject(AccessToken *token, const Login *login, const j
         g_autofree char *text = json_to_text(options);
         json_object_set_new(form, "options", json_string(text));
     }
-    return token_exchange(token, login->client, login->host, json_text(account, "token_url"), form, error) ||
+    return token_exchange(token, login->client, login->host, json_text(account, "token_url"), form, NULL,
+                          error) ||
            fail_context(error, "the exchange with the identity pool in `audience`");
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/host.h"
-#include "core/json.h"
+#include "core/redact.h"
 
 typedef struct HttpClient HttpClient;
 
@@ -18,6 +18,7 @@ typedef struct {
     gboolean once;   /* else libcurl sends it again when a reused connection closes with no reply */
     /* Only for an address that no connection or flow chose: it may be link-local, and no proxy is used. */
     gboolean to_metadata_server;
+    const Redactor *redactor; /* of the secrets that it carries, for whoever quotes the reply; or NULL */
 } HttpRequest;
 
 typedef struct {

@@ -6,7 +6,6 @@
 #include "core/error.h"
 #include "core/network.h"
 #include "core/pg/quote.h"
-#include "core/redact.h"
 
 struct Pg {
     PGconn *connection;
@@ -35,7 +34,7 @@ gboolean pg_fail(const Pg *pg, GError **error)
 {
     if (!lookout_check(pg->lookout, pg->subject, error))
         return FALSE;
-    g_autofree char *message = redact(PQerrorMessage(pg->connection));
+    g_autofree char *message = g_strdup(PQerrorMessage(pg->connection));
     message[strcspn(message, "\n")] = '\0';
     return fail_as(error, ERROR_TRANSIENT, "%s", *message ? message : "the connection was lost");
 }

@@ -5,7 +5,6 @@
 #include "core/error.h"
 #include "core/pg/pooler.h"
 #include "core/pg/quote.h"
-#include "core/redact.h"
 
 /* Seconds for each step of opening. A pooler lets a client in at once, and then keeps its first statement
  * waiting until a session is free. */
@@ -33,9 +32,7 @@ static gboolean check_url(const char *url, GError **error)
     for (const PQconninfoOption *option = options; option && option->keyword; option++) {
         if (!option->val)
             continue;
-        if (g_str_equal(option->keyword, "password"))
-            redact_register(option->val);
-        else if (g_str_equal(option->keyword, "replication"))
+        if (g_str_equal(option->keyword, "replication"))
             replicates =
                 !g_strv_contains((const char *const[]){"", "0", "false", "no", "off", NULL}, option->val);
         else if (g_str_equal(option->keyword, "host"))

@@ -42,7 +42,6 @@ GithubApp *github_app_new(const ForgeOptions *options, const ForgeAddress *addre
         fail_context(error, "--github-app-key-file");
         return NULL;
     }
-    redact_register(options->app_key_pem);
     GithubApp *app = g_new0(GithubApp, 1);
     app->id = g_strdup(options->app_id);
     app->key_pem = g_strdup(options->app_key_pem);

@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "core/http/retry.h"
-#include "core/printable.h"
+#include "core/redact.h"
 
 enum { QUOTED_CHARACTERS = 300 };
 
@@ -46,8 +46,9 @@ static char *quote(const ForgeDriver *driver, const ForgeCall *call, const HttpR
     append_words(words, json_object_get(body, "error"));
     FOR_EACH_JSON(detail, json_object_get(body, "errors"))
         append_words(words, json_text(detail, "message") ? json_object_get(detail, "message") : detail);
-    g_string_replace(words, call->token, "[redacted]", 0);
-    return printable_cut(words->str, QUOTED_CHARACTERS);
+    g_autoptr(Redactor) redactor = redactor_new(SHORTEST_SECRET);
+    redactor_add(redactor, call->token);
+    return redact_cut(redactor, words->str, QUOTED_CHARACTERS);
 }
 
 void forge_refusal_explain(const ForgeDriver *driver, const ForgeCall *call, const HttpReply *reply,

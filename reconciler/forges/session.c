@@ -3,13 +3,11 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "core/redact.h"
 
 static gboolean take_credentials(ForgeSession *session, const ForgeOptions *options, GError **error)
 {
     /* A token that was read from a file often ends in a line break. */
     session->token = g_strstrip(g_strdup(options->token ? options->token : ""));
-    redact_register(session->token);
     if (!options->app_id && !options->app_key_pem)
         return *session->token || fail_as(error, ERROR_INVALID, "%s needs a token; set WEIR_FORGE_TOKEN",
                                           session->driver->title);

@@ -47,7 +47,6 @@ static gboolean read_address(Mirror *mirror, GError **error)
         mirror->address = g_uri_to_string_partial(uri, G_URI_HIDE_USERINFO);
         mirror->user = g_strdup(g_uri_get_user(uri));
         mirror->password = g_strdup(g_uri_get_password(uri));
-        redact_register(mirror->password ? mirror->password : mirror->user);
     } else if (g_str_has_prefix(given, "file://") || !colon || memchr(given, '/', colon - given)) {
         mirror->address = g_canonicalize_filename(
             given + (g_str_has_prefix(given, "file://") ? strlen("file://") : 0), NULL);
@@ -64,7 +63,6 @@ Mirror *mirror_new(const MirrorOptions *options, GError **error)
     git_start();
     g_autoptr(Mirror) mirror = g_new0(Mirror, 1);
     mirror->options = *options;
-    redact_register(options->token);
     if (!read_address(mirror, error))
         return NULL;
     if (!mirror->transport)
@@ -116,10 +114,21 @@ static void visit_clear(Visit *visit)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Visit, visit_clear)
 
+/* A server's words may repeat what it was sent. With no password, the user's name is the token. */
+static gboolean fail_visit(const Visit *visit, ErrorCode code, const char *words, GError **error)
+{
+    g_autoptr(Redactor) redactor = redactor_new(SHORTEST_SECRET);
+    redactor_add(redactor, visit->password && *visit->password ? visit->password : visit->user);
+    g_autofree char *clean = redact_words(redactor, words);
+    return fail_as(error, code, "%s", clean);
+}
+
 static gboolean visit_ok(Visit *visit, int status, GError **error)
 {
-    return status < 0 && visit->conversation.error ? fail_with(error, &visit->conversation.error)
-                                                   : git_ok(status, error);
+    if (status < 0 && visit->conversation.error)
+        return fail_with(error, &visit->conversation.error);
+    g_autoptr(GError) failure = NULL;
+    return git_ok(status, &failure) || fail_visit(visit, failure->code, failure->message, error);
 }
 
 static gboolean uses_forge_token(const Mirror *mirror)
@@ -288,8 +297,9 @@ static gboolean push_remote(const Mirror *mirror, const char *ref, const git_oid
     options.callbacks.push_update_reference = on_push_result;
     int status = git_remote_upload(visit.remote, &(git_strarray){&spec, 1}, &options);
     if (status == GIT_ENONFASTFORWARD || visit.refusal)
-        return fail_as(error, ERROR_CONFLICT, "the push was refused: %s",
-                       visit.refusal ? visit.refusal : "the branch has moved");
+        return fail_visit(&visit, ERROR_CONFLICT, visit.refusal ? visit.refusal : "the branch has moved",
+                          error) ||
+               fail_context(error, "the push was refused");
     return visit_ok(&visit, status, error);
 }
 

@@ -44,7 +44,6 @@ gboolean connection_try(Store *store, const char *id, const char *connector, con
     Drivers drivers;
     if (!drivers_find(store, connector, &drivers, error))
         return FALSE;
-    settings_redact(drivers.settings, config);
     if (!drivers.connector) {
         g_autoptr(Destination) destination = destination_open(drivers.adapter, config, NULL, &host, error);
         return destination != NULL;

@@ -106,7 +106,6 @@ static gboolean check_against_manifest(Store *store, const char *id, const Works
     Position where;
     if (!secrecy)
         return FALSE;
-    secrecy_redact(config, secrecy);
     return secrecy_check(own, secrecy, &where, error) &&
            settings_check(own->connector->settings, config, TRUE, error);
 }
@@ -122,7 +121,6 @@ json_t *connection_config(Store *store, const char *id, gboolean even_partial, G
     Drivers drivers;
     if (!config || !drivers_find(store, json_text(sealed, "connector"), &drivers, error))
         return NULL;
-    settings_redact(drivers.settings, config);
     if (!even_partial && drivers.stored.own &&
         !check_against_manifest(store, id, drivers.stored.own, config, error))
         return NULL;

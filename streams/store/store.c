@@ -25,7 +25,7 @@ void store_free(Store *store)
 
 char *text_for_status(const char *message)
 {
-    return redact_cut(message, LONGEST_ERROR);
+    return redact_cut(NULL, message, LONGEST_ERROR);
 }
 
 char *error_for_status(const GError *error)

@@ -2,8 +2,6 @@
 
 #include <sodium.h>
 
-#include "core/redact.h"
-
 static char *owner_of(const char *stream_id)
 {
     return g_strconcat("webhook/", stream_id, NULL);
@@ -19,8 +17,6 @@ GStrv signing_secrets(Store *store, const char *stream_id, GError **error)
     secrets[0] = g_strdup(json_text(sealed, "current"));
     if (g_get_real_time() < json_int(sealed, "previousUntil"))
         secrets[1] = g_strdup(json_text(sealed, "previous"));
-    FOR_EACH_STRING(secret, secrets)
-        redact_register(secret);
     return secrets;
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from fakes.stripe import FakeStripe
 from harness.controller import BINARY, environment, http, weir_command
 from harness.lab import Lab
 from harness.postgres import PASSWORD
@@ -38,6 +39,20 @@ def test_no_dump_log_or_reply_holds_a_credential(make_weir, workspace, postgres)
     for secret in (PASSWORD, "wrong-pa55word", weir.token):
         assert secret not in everything and secret.encode().hex() not in everything
     assert all(json.loads(line)["level"] for line in weir.log().splitlines())
+
+
+def test_a_mistyped_secret_that_is_a_word_is_neither_hidden_nor_given_away(lab, postgres):
+    url = postgres.url("postgres", password="postgres")
+    refusal = lab.weir.cli("connection", "add", "postgres-typo", "--connector", "postgres", stdin=url, status=1).stderr
+    assert "connection `postgres-typo`" in refusal and "password authentication failed" in refusal
+    with FakeStripe() as stripe:
+        lab.weir.api("POST", "/connections", {"name": "stripe-typo", "connector": "stripe", "config": {**stripe.config, "api_key": "customers"}}, 400)
+    lab.source.sql("CREATE TABLE postgres_customers (id int PRIMARY KEY); INSERT INTO postgres_customers VALUES (1)")
+    lab.destination.sql("CREATE SCHEMA out; CREATE TABLE out.postgres_customers AS SELECT 1 AS id")
+    lab.push()
+    run, = lab.run(ok=False)
+    assert "out.postgres_customers" in run["error"]
+    assert "redacted" not in refusal + json.dumps(lab.status()) + lab.weir.log()
 
 
 def test_a_sealed_secret_opens_only_for_its_owner(weir, postgres):

@@ -1,5 +1,4 @@
 #include "core/error.h"
-#include "core/redact.h"
 #include "reconciler/forges/address.h"
 #include "reconciler/forges/forge.h"
 #include "tests/unit/unit.h"
@@ -78,16 +77,15 @@ TEST(wrong_options_are_refused_with_the_next_step)
     }
 }
 
-TEST(the_token_is_trimmed_and_redacted)
+TEST(the_token_is_trimmed)
 {
     ForgeOptions options = {
         .kind = "gitlab", .repository = "git@git.test:acme/data", .token = "glpat-12345\n"};
     g_autoptr(Forge) forge = forge_new(&options, NULL);
-    g_autofree char *user = NULL, *password = NULL, *logged = redact("sent glpat-12345.");
+    g_autofree char *user = NULL, *password = NULL;
     assert_true(forge_git_credentials(forge, &user, &password, NULL));
     assert_string_equal(user, "oauth2");
     assert_string_equal(password, "glpat-12345");
-    assert_string_equal(logged, "sent [redacted].");
 }
 
 static const char *only_header(gpointer request, const char *name)
@@ -149,7 +147,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(clone_addresses_name_the_api_and_the_project),
         cmocka_unit_test(wrong_options_are_refused_with_the_next_step),
-        cmocka_unit_test(the_token_is_trimmed_and_redacted),
+        cmocka_unit_test(the_token_is_trimmed),
         cmocka_unit_test(a_hook_needs_proof_of_the_secret),
         cmocka_unit_test(a_hook_may_be_signed_with_gitlabs_signing_token),
     };
