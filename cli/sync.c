@@ -84,6 +84,18 @@ static void show_latest_runs(const json_t *status)
               "No runs yet. `weir sync backfill` starts one.");
 }
 
+static void show_script(const char *script)
+{
+    if (!script)
+        return;
+    say("%s", "");
+    say("%s", "-- The log needs this in the source's database. Run it there as a superuser.");
+    g_auto(GStrv) lines = g_strsplit(script, "\n", -1);
+    FOR_EACH_STRING(line, lines)
+        if (*line)
+            say("%s", line);
+}
+
 static int show_status(const json_t *status)
 {
     g_autofree char *triggers = triggers_text(json_object_get(status, "triggers"));
@@ -119,6 +131,7 @@ static int show_status(const json_t *status)
             say("%s changed: %s", json_text(entity, "entity"), json_text(entity, "drift"));
     }
     show_latest_runs(status);
+    show_script(json_text(json_object_get(status, "log"), "sql"));
     return EXIT_SUCCESS;
 }
 
@@ -161,6 +174,8 @@ static int verify(const Arguments *arguments, GError **error)
 static int show_paused(const json_t *result)
 {
     say("%s", json_flag(result, "paused") ? "Paused. Webhooks are still accepted, and wait." : "Resumed.");
+    if (json_text(result, "warning"))
+        say("%s", json_text(result, "warning"));
     return EXIT_SUCCESS;
 }
 

@@ -44,7 +44,7 @@ struct ReadRequest {
      * A connector that follows a feed catches up on it first, or the deletes since would never be seen. */
     const json_t *superseded;
     const json_t *position; /* from the last stored batch of this read; NULL to start it */
-    const char *log;        /* the name of a log that follows on from this read, or NULL */
+    const LogProgress *log; /* of a log that follows on from this read, or NULL */
     int pg_binary_major;    /* batches may be in ENCODING_PG_BINARY, for that version of PostgreSQL; or 0 */
     guint connections;      /* that a large read may use at once; 0 for no more than its own */
     guint batch_rows;       /* for batch_is_full() */

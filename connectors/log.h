@@ -16,10 +16,28 @@ enum { CELL_UNSENT = -3 };
 /* What is remembered of a log. */
 typedef struct {
     char *name;
+    const char *publication; /* the flow's `live.log_publication`, or NULL */
     char *server;        /* changes when the database is replaced or restored. NULL before the first open() */
     gint64 version_base; /* makes versions rise from one log to its replacement */
     gint64 position;     /* every transaction before it is in the destination */
 } LogState;
+
+/* A log as its source has it at one moment. */
+typedef struct {
+    gint64 place;    /* equal for two sources that are open on the same database of the same running server */
+    gint64 end;      /* the position that the source has come to */
+    gboolean exists; /* if not, the next two are 0 */
+    gint64 acknowledged;
+    gint64 retained;    /* the bytes that the source keeps for its sake */
+    gboolean is_in_use; /* someone is receiving it, or another copy of the state has announced itself */
+    gint64 claimed;     /* the furthest position that any of those has come to */
+} LogReading;
+
+/* How far a log has been written to one table: every transaction before that position. */
+typedef struct {
+    gboolean (*get)(gpointer context, gint64 *position, GError **error);
+    gpointer context;
+} LogProgress;
 
 typedef struct {
     const Entity *entity;
@@ -27,7 +45,7 @@ typedef struct {
     const ColumnSelection *selection;
     GStrv key;
     gboolean keeps_deleted;  /* a delete leaves the other cells absent rather than NULL */
-    const json_t *structure; /* from survey(); NULL while the table is not followed */
+    const json_t *structure; /* from the last survey(); NULL while the table is not followed */
 } LogTable;
 
 /* What a part of the log says of one table. */
@@ -58,20 +76,30 @@ typedef enum {
     GAP_UNKNOWN, /* anything; it may not even be the same table */
 } Gap;
 
+typedef struct {
+    Gap gap;
+    const char *cause; /* NULL, or why changes were missed */
+    char *drift;       /* NULL, or how the selected columns have changed, in words */
+} TableGap;
+
 /* A Log is used by one thread at a time, which need not be its Source's. `tables` hold LogTable. */
 typedef struct {
-    /* Checks the source, and fails with the statements that would mend it. Makes the log if `log_state` does
-     * not describe a usable one, and then renews `log_state`; *loss says what became of the one before, if
-     * any. */
+    /* Checks the source, and fails with what it lacks. Makes the log if `log_state` does not describe a
+     * usable one, and then renews `log_state`; *loss says what became of the one before, if any.
+     *
+     * Neither this nor drop() takes a log from whoever is receiving it: they fail with ERROR_CONFLICT. It is
+     * for the source to cut off a receiver that has stopped acknowledging, and to do so within a lease. */
     Log *(*open)(Source *source, LogState *log_state, const char **loss, GError **error);
     void (*close)(Log *log);
     /* {entity: its structure, or a sentence on why it cannot be followed}. With `mends`, first makes the log
      * carry those that can be followed, and no other table. When a structure's "layout" changes, the log must
      * be started again. */
-    json_t *(*survey)(Source *source, const char *name, const GPtrArray *tables, gboolean mends,
+    json_t *(*survey)(Source *source, const LogState *log_state, const GPtrArray *tables, gboolean mends,
                       GError **error);
-    gboolean (*find_gap)(Source *source, const LogTable *table, const json_t *former_structure, Gap *gap,
-                         GError **error);
+    gboolean (*find_gap)(Source *source, const LogTable *table, const json_t *former_structure,
+                         TableGap *found, GError **error);
+    /* One script, for the source's owner, of all that open() and survey() would find missing. "" for none. */
+    char *(*advise)(Source *source, const LogState *log_state, const GPtrArray *tables, GError **error);
 
     /* `tables` outlive the log, but for their structures. */
     gboolean (*start)(Log *log, const LogState *log_state, const GPtrArray *tables, GError **error);
@@ -89,12 +117,18 @@ typedef struct {
     gboolean (*complete)(Source *source, const LogTable *table, Batch *batch, gboolean all, BatchSink sink,
                          GError **error);
 
-    /* Waits until all that is committed by now has been acknowledged, and gives that position. */
-    gboolean (*catch_up)(Source *source, const char *name, gint64 *position, GError **error);
-    /* While nothing follows the log: takes out the tables whose writers it would now make fail. */
-    gboolean (*protect)(Source *source, const char *name, GError **error);
-    /* The bytes that the source keeps for the log's sake. */
-    gboolean (*measure)(Source *source, const char *name, gint64 *retained, GError **error);
-    /* Finding nothing to drop is a success. */
+    /* Waits until all that is committed by now has been written, and gives that position. */
+    gboolean (*catch_up)(Source *source, const LogProgress *progress, gint64 *position, GError **error);
+
+    /* Stops the log from making a table's writers fail, and sets *acted if it had to. That leaves a gap,
+     * which open() or survey() finds. It is cheap, since it is called twice a second. */
+    gboolean (*protect)(Source *source, const char *name, gboolean *acted, GError **error);
+    gboolean (*measure)(Source *source, const char *name, LogReading *reading, GError **error);
+    /* Tells other copies of the state, for as long as this source is open and in use, that this one has come
+     * that far. */
+    gboolean (*announce)(Source *source, const char *name, gint64 position, GError **error);
+    /* Has the source keep nothing for the log. What it takes to make it again stays. */
+    gboolean (*give_up)(Source *source, const char *name, GError **error);
+    /* Removes all that Weir made for it. Finding nothing is a success. */
     gboolean (*drop)(Source *source, const char *name, GError **error);
 } LogDriver;

@@ -310,6 +310,32 @@ static void add_subscription_effects(Step *step)
         add(&flow, EFFECT_SUBSCRIBE, FALSE, "Updates the provider's subscription");
 }
 
+/* What Weir makes in the source. */
+static const char *log_parts(const ResolvedFlow *resolved, gboolean exist)
+{
+    if (flow_text(resolved->flow, "live.log_publication"))
+        return exist ? "its replication slot" : "a replication slot";
+    return exist ? "its replication slot and publication" : "a replication slot and a publication";
+}
+
+static void add_changes_to_log(Step *step, const char *warning)
+{
+    Subject flow = whole_flow(step);
+    const char *source = step->after->source->name,
+               *owners = flow_text(step->after->flow, "live.log_publication");
+    if (has_change(step, "live.log_publication"))
+        add(&flow, EFFECT_FOLLOW_LOG, TRUE,
+            "Replaces %s in `%s` with %s, and reads its tables again. An append table loses the versions in between",
+            log_parts(step->before, TRUE), source, log_parts(step->after, FALSE));
+    else if (has_change(step, "entities") && owners)
+        add(&flow, EFFECT_FOLLOW_LOG, FALSE,
+            "Follows only the tables that publication `%s` has; Weir adds none", owners);
+    else if (has_change(step, "entities"))
+        add(&flow, EFFECT_FOLLOW_LOG, FALSE, "Updates its publication in `%s`", source);
+    if (has_change(step, "live.log_limit"))
+        add(&flow, EFFECT_FOLLOW_LOG, FALSE, "%s", warning);
+}
+
 static void add_log_effects(Step *step)
 {
     Subject flow = whole_flow(step);
@@ -317,16 +343,17 @@ static void add_log_effects(Step *step)
     gboolean is_on = step->after && flow_flag(step->after->flow, "live.log");
     gboolean moved = has_change(step, "source.connection_id") || has_change(step, "source.database");
     gboolean keeps_its_log = was_on && is_on && !moved;
+    g_autofree char *warning = is_on ? flow_log_warning(step->after->flow) : NULL;
     if (was_on && !keeps_its_log)
-        add(&flow, EFFECT_UNFOLLOW_LOG, TRUE, "Drops its replication slot and publication in `%s`",
+        add(&flow, EFFECT_UNFOLLOW_LOG, TRUE, "Drops %s in `%s`", log_parts(step->before, TRUE),
             step->before->source->name);
-    if (is_on && !keeps_its_log)
+    if (keeps_its_log)
+        add_changes_to_log(step, warning);
+    else if (is_on)
         add(&flow, EFFECT_FOLLOW_LOG, FALSE,
-            "Creates a replication slot and a publication in `%s`, which then keeps its WAL until Weir has written it, also during a pause."
-            " Rows that are deleted or truncated there go here too",
-            step->after->source->name);
-    if (keeps_its_log && has_change(step, "entities"))
-        add(&flow, EFFECT_FOLLOW_LOG, FALSE, "Updates its publication in `%s`", step->after->source->name);
+            "Creates %s in `%s`, which then keeps its WAL until Weir has written it, also during a pause."
+            " Rows that are deleted or truncated there go here too. %s",
+            log_parts(step->after, FALSE), step->after->source->name, warning);
 }
 
 static void add_teardown(Step *step, const json_t *tables)

@@ -69,7 +69,7 @@ interface FlowStatus extends FlowSummary {
   takesWebhooks: boolean;
   nextResyncAt: Instant;
   webhookUrl: string | null;
-  log: { slot: string; retainedBytes: number | null; loss: string | null; lostAt: string | null } | null;
+  log: { slot: string; retainedBytes: number | null; loss: string | null; lostAt: string | null; sql: string | null } | null;
   webhook: { state: string; note: string | null; providerWebhookId: string | null; backlog: number; failed: number; error: string | null } | null;
 }
 

@@ -56,8 +56,10 @@ function summary(status) {
   return h("div", "stack wide",
     heading(name, route, controls(status), badge(state)),
     statusLine(status),
-    state === "paused" && notice("warn", h("strong", "", "Paused. "), "Nothing runs until it is resumed. Webhooks are still accepted, and wait."),
+    state === "paused" && notice("warn", h("strong", "", "Paused. "), "Nothing runs until it is resumed. Webhooks are still accepted, and wait.",
+      log && prose(" The source keeps its log meanwhile. Past `live.log_limit` and an hour, that is given up and the tables are read again; an append table would lose the versions in between.")),
     error && notice("bad", prose(error)),
+    log?.sql && notice("plain", "The log needs this in the source's database. Run it there as a superuser.", h("pre", { tabindex: 0 }, log.sql)),
     log?.loss && notice("plain", "The log had a gap ", when(log.lostAt), ": ", prose(log.loss), "."),
     webhook?.error && notice("bad", h("strong", "", "Events cannot be applied. "), prose(webhook.error)),
     sharedMessages(status.entities, (entity) => entity.warning).map((message) => notice("warn", message)));

@@ -109,7 +109,14 @@ static json_t *set_paused(const OperationCall *call, gboolean paused, GError **e
 
 HANDLER(flow_pause)
 {
-    return set_paused(call, TRUE, error);
+    g_autoptr(LiveStream) live = stream_load(call->store, call->stream_id, "", error);
+    json_t *reply = live ? set_paused(call, TRUE, error) : NULL;
+    if (reply && flow_flag(live->stream->flow, "live.log")) {
+        g_autofree char *warning = flow_log_warning(live->stream->flow);
+        json_object_set_new(reply, "warning",
+                            json_sprintf("The source keeps its log meanwhile. %s.", warning));
+    }
+    return reply;
 }
 
 HANDLER(flow_resume)

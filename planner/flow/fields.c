@@ -106,6 +106,12 @@ const Field FLOW_FIELDS[] = {
     FIELD("live.provider_webhook_id", TEXT, RECORDED, "The provider's id for the subscription."),
     FIELD("live.log", FLAG, SUBSCRIPTION, "Follows a PostgreSQL source's replication log.",
           .fallback = "off"),
+    FIELD(
+        "live.log_publication", TEXT, SUBSCRIPTION,
+        "A publication that the source's owner made, in place of Weir's own. Changing it re-reads the tables.",
+        .most = 63),
+    FIELD("live.log_limit", SIZE, NEXT_RUN, "How much of its log the source may have to keep for this flow.",
+          .fallback = "10 GB", .least = 1000000),
 
     FIELD("resync.cron", SCHEDULE, SCHEDULE, "When to read everything again. Short form: `resync: daily`.",
           .fallback = "off"),

@@ -9,6 +9,7 @@ typedef enum {
     KIND_CHOICE,
     KIND_FLAG,
     KIND_NUMBER,
+    KIND_SIZE, /* of bytes, kept as it is written */
     KIND_SCHEDULE,
     KIND_ZONE,
     KIND_SET,  /* names in no particular order */

@@ -1,6 +1,7 @@
 #include "planner/flow/flow.h"
 
 #include "core/cron.h"
+#include "core/size.h"
 
 const char *flow_text(const Flow *flow, const char *path)
 {
@@ -17,6 +18,12 @@ gboolean flow_flag(const Flow *flow, const char *path)
 gint64 flow_number(const Flow *flow, const char *path)
 {
     return json_int(flow, field_get(FLOW_FIELDS, path)->path);
+}
+
+gint64 flow_size(const Flow *flow, const char *path)
+{
+    gint64 bytes;
+    return size_parse(flow_text(flow, path), &bytes, NULL) ? bytes : G_MAXINT64;
 }
 
 json_t *flow_list(const Flow *flow, const char *path)
@@ -55,6 +62,14 @@ json_t *flow_triggers(const Flow *flow)
     return json_pack("{sb so sb so}", "log", flow_flag(flow, "live.log"), "poll",
                      trigger(flow, "live.poll", "live.timezone"), "webhook", flow_flag(flow, "live.webhook"),
                      "resync", trigger(flow, "resync.cron", "resync.timezone"));
+}
+
+char *flow_log_warning(const Flow *flow)
+{
+    return g_strdup_printf(
+        "Past `live.log_limit` (%s), a flow that has not advanced for an hour gives up its place in the log,"
+        " and reads its tables again later. An append table would lose the versions in between",
+        flow_text(flow, "live.log_limit"));
 }
 
 json_t *field_value(const Field *field, const json_t *values)

@@ -11,12 +11,15 @@ typedef json_t Flow;
 const char *flow_text(const Flow *flow, const char *path);
 gboolean flow_flag(const Flow *flow, const char *path);
 gint64 flow_number(const Flow *flow, const char *path);
+gint64 flow_size(const Flow *flow, const char *path);
 json_t *flow_list(const Flow *flow, const char *path);
 /* NULL when the schedule is off. */
 const char *flow_schedule(const Flow *flow, const char *path);
 gboolean flow_is_query(const Flow *flow);
 /* Whether any poll or resync is scheduled, for the flow or for an entity. */
 gboolean flow_has_schedule(const Flow *flow);
+/* What happens to a followed log past `live.log_limit`, as sentences. The last has no full stop. */
+char *flow_log_warning(const Flow *flow);
 /* {"poll": {"cron", "timezone"} or null, "webhook", "resync": likewise} */
 json_t *flow_triggers(const Flow *flow);
 

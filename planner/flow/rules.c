@@ -103,6 +103,17 @@ static void check_layout(FlowFile *file, const Flow *flow, const json_t *layout)
         PROBLEM(columns, "`columns` names no column; list some, or remove it to sync all");
 }
 
+/* Weir drops a publication that has one of its own names. */
+static void check_publication(FlowFile *file, const char *name)
+{
+    if (name && !g_regex_match_simple("^[A-Za-z0-9_-]+$", name, G_REGEX_DOLLAR_ENDONLY, 0))
+        PROBLEM("live.log_publication",
+                "write the publication's name with only letters, digits, `_` and `-`");
+    else if (name && g_regex_match_simple("^weir_[0-9a-f]{24}_", name, 0, 0))
+        PROBLEM("live.log_publication",
+                "`%s` is named like the publications that Weir makes and drops; use another", name);
+}
+
 void flow_settle(FlowFile *file, Flow *flow)
 {
     drop_meaningless(FLOW_FIELDS, flow);
@@ -112,6 +123,7 @@ void flow_settle(FlowFile *file, Flow *flow)
             PROBLEM(field->path, "`%s` is missing: a connection's name, as `weir connection ls` lists it",
                     field->path);
     check_source(file, flow);
+    check_publication(file, flow_text(flow, "live.log_publication"));
     queries_check(file, flow);
     FOR_EACH_JSON(alias, flow_list(flow, "aliases"))
         if (slug_length(json_string_value(alias)) != json_string_length(alias))

@@ -4,6 +4,7 @@
 
 #include "core/cron.h"
 #include "core/error.h"
+#include "core/size.h"
 #include "core/strv.h"
 #include "core/suggest.h"
 #include "planner/flow/parse.h"
@@ -41,6 +42,16 @@ static json_t *read_number(const Field *field, const char *text, GError **error)
                      text, field->least, field->most);
 }
 
+static json_t *read_size(const Field *field, const char *text, GError **error)
+{
+    gint64 bytes;
+    if (!size_parse(text, &bytes, error))
+        return NULL;
+    g_autofree char *least = g_format_size((guint64)field->least);
+    return bytes >= field->least ? json_string(text)
+                                 : fail_null(error, ERROR_INVALID, "`%s` is less than %s", text, least);
+}
+
 static json_t *read_schedule(const Node *node, const char *text, GError **error)
 {
     gboolean on;
@@ -74,6 +85,8 @@ static json_t *read_scalar(const Field *field, const Node *node, GError **error)
                    : fail_null(error, ERROR_INVALID, "`%s` is neither on nor off", text);
     case KIND_NUMBER:
         return read_number(field, text, error);
+    case KIND_SIZE:
+        return read_size(field, text, error);
     case KIND_SCHEDULE:
         return read_schedule(node, text, error);
     case KIND_ZONE:

@@ -6,8 +6,9 @@
 gboolean follower_load_log(Follower *follower, GError **error)
 {
     const Stream *stream = follower->live->stream;
-    return following_load_log(follower->links->store, follower->job, stream, &follower->log_state, error) &&
-           job_ask(follower->links->store, stream->id, "measure-log", error);
+    return following_load_log(follower->links->store, follower->job, stream, &follower->log_state,
+                              &follower->reached, error) &&
+           job_ask(follower->links->store, stream->id, "tend-log", error);
 }
 
 gboolean follower_save_table(Follower *follower, Followed *table, json_t *followed, GError **error)
@@ -46,8 +47,22 @@ static char *problems_text(const Follower *follower)
     return g_strdup_printf("`%s` is not followed%s: %s", first, others, json_text(problems, first));
 }
 
+static json_t *stuck_tables(const Follower *follower)
+{
+    json_t *stuck = json_object();
+    FOR_EACH(const Followed, table, follower->tables)
+        if (table->refusals)
+            json_object_set_new(stuck, table->name, json_true());
+    return stuck;
+}
+
+/* A table that was stuck has caught up only once the follower has passed the others again. */
 gboolean follower_save_health(Follower *follower, GError **error)
 {
+    g_autoptr(json_t) stuck = stuck_tables(follower);
+    if (follower->passed >= follower->reached &&
+        !following_clear_unstuck(follower->links->store, follower->job, stuck, error))
+        return FALSE;
     g_autofree char *problems = problems_text(follower);
     follower->job->failures = 0;
     return following_save_health(follower->links->store, follower->job, follower->log_state.name,
@@ -65,8 +80,15 @@ gboolean follower_save_progress(Follower *follower, gint64 position, GError **er
         table->events = 0;
         table->tally = (Tally){0};
     }
-    follower->log_state.position = position;
-    return following_save_progress(follower->links->store, follower->job, &follower->log_state, all, error);
+    g_autoptr(json_t) stuck = stuck_tables(follower);
+    gboolean catches_up = follower->passed < follower->reached && position >= follower->reached;
+    follower->passed = position;
+    follower->reached = MAX(follower->reached, position);
+    if (json_object_size(stuck) == 0)
+        follower->log_state.position = position;
+    return following_save_progress(follower->links->store, follower->job, &follower->log_state, position,
+                                   stuck, all, error) &&
+           (!catches_up || follower_save_health(follower, error));
 }
 
 gboolean follower_review(Follower *follower, GError **error)

@@ -45,9 +45,10 @@ static gboolean write_table(Follower *follower, Followed *table, TableChanges *c
         return FALSE;
     if (names_lost_partition(table, changes) && !follower_save_gap(follower, table, GAP_ROWS, NULL, error))
         return FALSE;
-    if (!changes->batch || write_changes(follower, table, g_steal_pointer(&changes->batch), &failure))
+    if (!changes->batch || table->refusals ||
+        write_changes(follower, table, g_steal_pointer(&changes->batch), &failure))
         return TRUE;
-    return tables_set_aside(follower, table, failure, error) && follower_save_health(follower, error);
+    return stuck_take_failure(follower, table, failure, error);
 }
 
 /* The survey comes after the wait, so that it sees every alteration that these changes were made under. */
@@ -80,7 +81,9 @@ static gboolean keep_house(Follower *follower, DueTimes *due, GError **error)
 {
     if (is_due(&due->survey, SURVEY_EVERY) && !look_at_source(follower, error))
         return FALSE;
-    return !is_due(&due->review, REVIEW_EVERY) || follower_review(follower, error);
+    if (is_due(&due->review, REVIEW_EVERY) && !follower_review(follower, error))
+        return FALSE;
+    return follower->outdated || stuck_retry(follower, error);
 }
 
 static gboolean take_step(Follower *follower, Receiver *receiver, DueTimes *due, GError **error)
@@ -91,10 +94,10 @@ static gboolean take_step(Follower *follower, Receiver *receiver, DueTimes *due,
     if (follower->outdated)
         return TRUE;
     if (changes->transactions->len > 0 ||
-        (changes->position > follower->log_state.position && is_due(&due->progress, IDLE_PROGRESS_EVERY))) {
+        (changes->position > follower->passed && is_due(&due->progress, IDLE_PROGRESS_EVERY))) {
         if (!follower_save_progress(follower, changes->position, error))
             return FALSE;
-        receiver_acknowledge(receiver, changes->position);
+        receiver_acknowledge(receiver, follower->log_state.position);
     }
     return keep_house(follower, due, error);
 }
@@ -109,14 +112,14 @@ static gboolean follow_started(Follower *follower, Log *log, GError **error)
     return TRUE;
 }
 
-/* A teardown that ran while the slot was being made could not drop it. */
+/* A teardown that ran while the log was being made could not drop it. */
 static gboolean save_log_state(Follower *follower, const char *loss, GError **error)
 {
     if (loss)
         g_warning("%s: %s; its tables are read again", follower->links->slug, loss);
     if (following_save_log(follower->links->store, follower->job, &follower->log_state, loss, error))
         return TRUE;
-    if (!log_is_stored(follower->links->store, follower->log_state.name))
+    if (follower->links->source && !log_is_stored(follower->links->store, follower->log_state.name))
         follower->driver->drop(follower->links->source, follower->log_state.name, NULL);
     return FALSE;
 }
@@ -141,15 +144,47 @@ static void take_rows(Follower *follower)
         table->followed = json_is_object(json_object_get(row, "followed"))
                               ? json_deep_copy(json_object_get(row, "followed"))
                               : NULL;
+        table->log.structure = json_object_get(table->followed, "shape");
     }
 }
 
-/* The next start makes a new log, past the change that this one is stuck at. */
+/* The next start makes a new log, past the change that this one cannot send. */
 static gboolean abandon_log(Follower *follower, const char *loss, GError **error)
 {
     g_clear_pointer(&follower->log_state.server, g_free);
     follower->outdated = TRUE;
     return save_log_state(follower, loss, error);
+}
+
+/* A log that is made while the destination is away would only make the source keep it. */
+static gboolean check_may_open(Follower *follower, GError **error)
+{
+    const Stream *stream = follower->live->stream;
+    LogReading reading;
+    Rival rival;
+    if (!logs_measure(follower->links, follower->log_state.name, &reading, &rival, error) ||
+        !logs_check_unrivalled(rival, error))
+        return FALSE;
+    return reading.exists || links_destination(follower->links, stream->destination_id,
+                                               flow_text(stream->flow, "destination.database_name"), error);
+}
+
+static Log *open_log(Follower *follower, const char **loss, GError **error)
+{
+    gint64 former_base = follower->log_state.version_base;
+    g_autoptr(GError) failure = NULL;
+    Log *log = follower->driver->open(follower->links->source, &follower->log_state, loss, &failure);
+    if (!log) {
+        links_close(follower->links);
+        if (!error_is(failure, ERROR_CANCELLED))
+            tables_advise(follower, TRUE, NULL);
+        fail_with(error, &failure);
+        return NULL;
+    }
+    follower->passed = follower->log_state.position;
+    if (follower->log_state.version_base != former_base)
+        follower->reached = follower->passed;
+    return log;
 }
 
 static gboolean follow(Follower *follower, GError **error)
@@ -161,7 +196,7 @@ static gboolean follow(Follower *follower, GError **error)
     follower->tables = tables_of(follower, follower->live->resolved);
     take_rows(follower);
     const char *loss;
-    Log *log = follower->driver->open(source, &follower->log_state, &loss, error);
+    Log *log = check_may_open(follower, error) ? open_log(follower, &loss, error) : NULL;
     if (!log)
         return FALSE;
     g_autoptr(GError) failure = NULL;
@@ -179,9 +214,9 @@ static gboolean load(Follower *follower, GError **error)
     const char *id = follower->job->stream_id;
     g_autoptr(LiveStream) bare = stream_load(links->store, id, "", error);
     g_autofree char *wanted = bare ? log_name(bare) : NULL;
-    /* A follower that was cut off by the dropping of its slot may have reported that late. */
+    /* A follower that was cut off by the dropping of its log may have reported that late. */
     if (!wanted)
-        return bare && log_set_error(links->store, id, NULL, error);
+        return bare && log_clear_errors(links->store, id, error);
     g_autoptr(LiveStream) refreshed = stream_refresh(links, id, 0, error);
     follower->fingerprint = refreshed ? stream_fingerprint(links->store, id, error) : NULL;
     follower->live = follower->fingerprint ? stream_load(links->store, id, NULL, error) : NULL;
@@ -204,7 +239,7 @@ static void follower_clear(Follower *follower)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Follower, follower_clear)
 
-/* Dropping a log ends its reader's session, which is then no failure. */
+/* A log that is dropped while it is being opened fails its follower, which is then no failure. */
 static gboolean was_dropped(const Follower *follower)
 {
     g_autoptr(GError) error = NULL;

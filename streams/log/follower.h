@@ -8,6 +8,12 @@
 #include "streams/log/logs.h"
 #include "streams/run/transfer.h"
 
+/* Rows that were on their way into a table. */
+typedef struct {
+    Batch *batch; /* or NULL */
+    LogCheckpoint checkpoint;
+} Unwritten;
+
 typedef struct {
     LogTable log; /* first, so that a list of these serves the driver */
     Mode mode;
@@ -26,6 +32,10 @@ typedef struct {
     LogCheckpoint applied; /* once `transfer` is open */
     Tally tally;           /* these two since they were last recorded */
     gint64 events;
+
+    Unwritten unwritten; /* by the last write, if it failed */
+    guint refusals;      /* in a row. While there are any it is stuck; see stuck.c */
+    gint64 retry_at;     /* by the monotonic clock */
 } Followed;
 
 typedef struct {
@@ -34,6 +44,9 @@ typedef struct {
     LiveStream *live;
     const LogDriver *driver;
     LogState log_state;
+    gint64 passed;      /* the position that this follower has come to. log_state's waits for stuck tables */
+    gint64 reached;     /* the furthest that it, or one before it, has come to */
+    gint64 rests_until; /* no stuck table is tried before then, by the monotonic clock */
     GPtrArray *tables;
     json_t *unfit;     /* {entity: why}, for those of the stream that should be among them and cannot */
     GQueue open;       /* the tables with a transfer, the last used first */
@@ -47,6 +60,18 @@ static inline gboolean followed_is_live(const Followed *table)
     return json_object_get(table->followed, "shape") != NULL;
 }
 
+/* And whether they come from this log, and not from one that it has replaced. */
+static inline gboolean followed_is_in_log(const Follower *follower, const Followed *table)
+{
+    return followed_is_live(table) && json_int(table->followed, "origin") == follower->log_state.version_base;
+}
+
+/* stuck.c */
+/* Takes `failure`. If it is the table's own, the table is stuck or set aside, and the others go on. */
+gboolean stuck_take_failure(Follower *follower, Followed *table, GError *failure, GError **error);
+/* Tries one stuck table again, if that is due. */
+gboolean stuck_retry(Follower *follower, GError **error);
+
 /* tables.c */
 /* Replaces follower->unfit. */
 GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved);
@@ -55,8 +80,8 @@ GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved);
 gboolean tables_refresh(Follower *follower, gint64 age, GError **error);
 /* Looks at the tables in the source, and takes in each one that is new, changed or set aside. */
 gboolean tables_survey(Follower *follower, gboolean mends, GError **error);
-/* Takes `failure`. If it is the table's own, the table is set aside and the others go on. */
-gboolean tables_set_aside(Follower *follower, Followed *table, GError *failure, GError **error);
+/* Stores the SQL that the source lacks. With `is_failing`, even if every table seems to be followed. */
+gboolean tables_advise(Follower *follower, gboolean is_failing, GError **error);
 
 /* bookkeeping.c. Each fails once the job has been taken away. */
 gboolean follower_load_log(Follower *follower, GError **error);
@@ -76,3 +101,5 @@ gboolean write_open(Follower *follower, Followed *table, GError **error);
 void write_close_all(Follower *follower);
 /* Takes the batch. */
 gboolean write_changes(Follower *follower, Followed *table, Batch *batch, GError **error);
+/* Does what the table's last write failed at. */
+gboolean write_again(Follower *follower, Followed *table, GError **error);

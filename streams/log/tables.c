@@ -2,6 +2,7 @@
 #include "core/strv.h"
 #include "streams/log/follower.h"
 #include "streams/run/dispatch.h"
+#include "streams/store/following.h"
 
 enum { REFRESH_SECONDS = 90 };
 
@@ -10,6 +11,7 @@ static void followed_free(gpointer data)
     Followed *table = data;
     g_clear_pointer(&table->log.columns, schema_unref);
     mode_clear(&table->mode);
+    g_clear_pointer(&table->unwritten.batch, batch_free);
     json_decref(table->verdict);
     json_decref(table->followed);
     g_free(table);
@@ -29,29 +31,82 @@ static json_t *unfitness(const Follower *follower, const ResolvedFlow *resolved,
                : NULL;
 }
 
+/* NULL for an entity that is not followed. */
+static Followed *followed_new(const Flow *flow, const Mapping *mapping, const Entity *entity, GError **error)
+{
+    Followed *table = g_new0(Followed, 1);
+    const Mode *mode = &table->mode;
+    if (!mapping_mode(flow, mapping, entity, &table->mode, NULL, error) || !mode->follows) {
+        followed_free(table);
+        return NULL;
+    }
+    table->name = mapping->name;
+    table->log = (LogTable){entity, schema_select(entity->columns, &mapping->columns), &mapping->columns,
+                            mode->key, .keeps_deleted = mode_marks_deletes(mode)};
+    return table;
+}
+
 GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved)
 {
     GPtrArray *tables = g_ptr_array_new_with_free_func(followed_free);
     json_decref(follower->unfit);
     follower->unfit = json_object();
     FOR_EACH(const Mapping, mapping, resolved->mappings) {
-        Followed *table = g_new0(Followed, 1);
-        const Mode *mode = &table->mode;
         g_autoptr(GError) failure = NULL;
-        if (!mapping_mode(resolved->flow, mapping, mapping->entity, &table->mode, NULL, &failure) ||
-            !mode->follows) {
-            json_t *why = mapping->entity ? unfitness(follower, resolved, mapping, failure) : NULL;
-            if (why)
-                json_object_set_new(follower->unfit, mapping->name, why);
-            followed_free(table);
-            continue;
-        }
-        table->name = mapping->name;
-        table->log = (LogTable){mapping->entity, schema_select(mapping->entity->columns, &mapping->columns),
-                                &mapping->columns, mode->key, .keeps_deleted = mode_marks_deletes(mode)};
-        g_ptr_array_add(tables, table);
+        Followed *table = followed_new(resolved->flow, mapping, mapping->entity, &failure);
+        json_t *why = !table && mapping->entity ? unfitness(follower, resolved, mapping, failure) : NULL;
+        if (table)
+            g_ptr_array_add(tables, table);
+        if (why)
+            json_object_set_new(follower->unfit, mapping->name, why);
     }
     return tables;
+}
+
+/* A source lists only what it may read, so a table that the flow names may lack just a grant. `entities`
+ * keeps what is found of those. */
+static gboolean add_unlisted(Follower *follower, GPtrArray *entities, GPtrArray *tables, GError **error)
+{
+    const ResolvedFlow *resolved = follower->live->resolved;
+    FOR_EACH(const Mapping, mapping, resolved->mappings) {
+        if (mapping->entity)
+            continue;
+        Source *source = follower_source(follower, error);
+        if (!source)
+            return FALSE;
+        g_autoptr(GError) failure = NULL;
+        Entity *entity = source->connector->describe(source, mapping->name, NULL, &failure);
+        if (!entity && !error_is(failure, ERROR_NOT_FOUND))
+            return fail_with(error, &failure);
+        if (!entity)
+            continue;
+        g_ptr_array_add(entities, entity);
+        Followed *table = followed_new(resolved->flow, mapping, entity, NULL);
+        if (table)
+            g_ptr_array_add(tables, table);
+    }
+    return TRUE;
+}
+
+gboolean tables_advise(Follower *follower, gboolean is_failing, GError **error)
+{
+    g_autoptr(GPtrArray) entities = g_ptr_array_new_with_free_func((GDestroyNotify)entity_free);
+    g_autoptr(GPtrArray) unlisted = g_ptr_array_new_with_free_func(followed_free);
+    if (!add_unlisted(follower, entities, unlisted, error))
+        return FALSE;
+    gboolean lacks = is_failing || unlisted->len > 0;
+    FOR_EACH(const Followed, table, follower->tables)
+        lacks |= !table->log.structure;
+    g_autofree char *script = NULL;
+    if (lacks) {
+        g_autoptr(GPtrArray) all = g_ptr_array_new();
+        g_ptr_array_extend(all, follower->tables, NULL, NULL);
+        g_ptr_array_extend(all, unlisted, NULL, NULL);
+        Source *source = follower_source(follower, error);
+        script = source ? follower->driver->advise(source, &follower->log_state, all, error) : NULL;
+    }
+    return (!lacks || script) &&
+           log_set_script(follower->links->store, follower->log_state.name, script, error);
 }
 
 static gboolean are_same_tables(const GPtrArray *tables, const GPtrArray *others)
@@ -78,25 +133,27 @@ gboolean tables_refresh(Follower *follower, gint64 age, GError **error)
     return TRUE;
 }
 
-gboolean tables_set_aside(Follower *follower, Followed *table, GError *failure, GError **error)
+static gboolean find_gap(Follower *follower, const Followed *table, TableGap *found, GError **error)
 {
-    g_autoptr(GError) taken = failure;
-    write_close_all(follower);
-    g_autofree char *reason = transfer_refusal(follower->links, &taken, error);
-    return reason && follower_save_table(follower, table, json_pack("{ss}", "problem", reason), error);
+    if (!followed_is_in_log(follower, table)) {
+        *found = (TableGap){table->followed ? GAP_UNKNOWN : GAP_VALUES,
+                            followed_is_live(table) ? "the log has a gap" : NULL, NULL};
+        return TRUE;
+    }
+    Source *source = follower_source(follower, error);
+    return source && follower->driver->find_gap(source, &table->log,
+                                                json_object_get(table->followed, "shape"), found, error);
 }
 
-static gboolean find_gap(Follower *follower, const Followed *table, Gap *gap, const char **cause,
-                         GError **error)
+static gboolean save_gap(Follower *follower, Followed *table, GError **error)
 {
-    const json_t *former = json_object_get(table->followed, "shape");
-    gboolean same_log = json_int(table->followed, "origin") == follower->log_state.version_base;
-    *gap = table->followed ? GAP_UNKNOWN : GAP_VALUES;
-    *cause = former && !same_log ? "the log has a gap" : NULL;
-    if (!former || !same_log)
-        return TRUE;
-    Source *source = follower_source(follower, error);
-    return source && follower->driver->find_gap(source, &table->log, former, gap, error);
+    TableGap found = {0};
+    gboolean ok = find_gap(follower, table, &found, error);
+    g_autofree char *drift = found.drift;
+    return ok &&
+           (!drift ||
+            following_save_drift(follower->links->store, follower->job, table->name, drift, error)) &&
+           (found.gap == GAP_NONE || follower_save_gap(follower, table, found.gap, found.cause, error));
 }
 
 static gboolean has_new_key(const Followed *table)
@@ -125,19 +182,14 @@ static gboolean take_in(Follower *follower, Followed *table, GError **error)
     if (table->rebuilds || !table->log.structure)
         return follower_save_table(follower, table,
                                    json_pack("{ss*}", "problem", json_string_value(table->verdict)), error);
-    if (json_int(table->followed, "origin") == follower->log_state.version_base &&
-        json_equal(json_object_get(table->followed, "shape"), table->verdict))
+    gboolean goes_on = followed_is_in_log(follower, table);
+    if (goes_on && json_equal(json_object_get(table->followed, "shape"), table->verdict))
         return TRUE;
     GError *failure = NULL;
-    if (!write_open(follower, table, &failure))
-        return tables_set_aside(follower, table, failure, error);
-    Gap gap;
-    const char *cause;
-    if (!find_gap(follower, table, &gap, &cause, error))
-        return FALSE;
-    if (gap != GAP_NONE && !follower_save_gap(follower, table, gap, cause, error))
-        return FALSE;
-    return follower_save_table(follower, table, json_pack("{sO}", "shape", table->verdict), error);
+    if (!goes_on && !write_open(follower, table, &failure))
+        return stuck_take_failure(follower, table, failure, error);
+    return save_gap(follower, table, error) &&
+           follower_save_table(follower, table, json_pack("{sO}", "shape", table->verdict), error);
 }
 
 /* The log is decoded by the columns that were known when it was started. */
@@ -158,12 +210,12 @@ gboolean tables_survey(Follower *follower, gboolean mends, GError **error)
 {
     Source *source = follower_source(follower, error);
     g_autoptr(json_t) survey =
-        source ? follower->driver->survey(source, follower->log_state.name, follower->tables, mends, error)
+        source ? follower->driver->survey(source, &follower->log_state, follower->tables, mends, error)
                : NULL;
     if (!survey || !adopt_survey(follower, survey))
         return survey != NULL;
     FOR_EACH(Followed, table, follower->tables)
         if ((mends || followed_is_live(table)) && !take_in(follower, table, error))
             return FALSE;
-    return TRUE;
+    return !mends || tables_advise(follower, FALSE, error);
 }

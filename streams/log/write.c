@@ -33,16 +33,17 @@ static LogCheckpoint checkpoint_at(const Batch *batch, guint row)
     return (LogCheckpoint){version->earliest, version->ordinal};
 }
 
-/* A table that holds less than was written to it has been dropped, emptied or restored. */
+/* A table that holds less than was written to it has been dropped, emptied or restored. Such a table is about
+ * to be read, as is one that is being taken in. Should the log be received again for a stuck table's sake,
+ * what it has from before that read must not land after it. */
 static gboolean find_place(Follower *follower, Followed *table, const json_t *checkpoint, GError **error)
 {
     LogCheckpoint stored = log_checkpoint_parse(checkpoint);
     gboolean lost = stored.version < table->written;
     table->applied = stored;
-    if (lost || stored.version == 0) {
-        gint64 acknowledged = follower->log_state.version_base + follower->log_state.position;
-        table->applied = (LogCheckpoint){MAX(stored.version, acknowledged), G_MAXUINT};
-    }
+    gint64 reached = follower->log_state.version_base + follower->reached;
+    if (lost || stored.version == 0 || (!followed_is_live(table) && stored.version < reached))
+        table->applied = (LogCheckpoint){MAX(stored.version, reached), G_MAXUINT};
     table->written = table->applied.version;
     return !lost || follower_save_gap(follower, table, GAP_UNKNOWN,
                                       "the destination's table was dropped, emptied or restored", error);
@@ -75,8 +76,10 @@ gboolean write_open(Follower *follower, Followed *table, GError **error)
     schema_unref(transfer->request.columns);
     transfer->request.columns = schema_ref(table->log.columns);
     g_autoptr(json_t) checkpoint = log_checkpoint_to_json(table->applied);
-    if (!transfer_begin(transfer, NULL, checkpoint, error))
+    if (!transfer_begin(transfer, NULL, checkpoint, error)) {
+        table->written = log_checkpoint_parse(transfer_stored(transfer).checkpoint).version;
         return FALSE;
+    }
     table->transfer = g_steal_pointer(&transfer);
     g_queue_push_head(&follower->open, table);
     return TRUE;
@@ -102,6 +105,18 @@ typedef struct {
     LogCheckpoint last; /* of all the rows, before any were folded */
 } BatchInParts;
 
+static gboolean write_unwritten(Followed *table, GError **error)
+{
+    g_autoptr(json_t) checkpoint = log_checkpoint_to_json(table->unwritten.checkpoint);
+    if (!transfer_write(table->transfer, table->unwritten.batch, checkpoint, &table->tally, error))
+        return FALSE;
+    g_clear_pointer(&table->unwritten.batch, batch_free);
+    table->applied = table->unwritten.checkpoint;
+    table->written = table->applied.version;
+    table->rejects |= table->tally.rejected > 0;
+    return TRUE;
+}
+
 /* Folded rows stand for earlier ones too, so only the last of them shows how far the table is. */
 static gboolean write_part(gpointer context, Batch *batch, GError **error)
 {
@@ -111,15 +126,19 @@ static gboolean write_part(gpointer context, Batch *batch, GError **error)
     if (part->rows == 0)
         return TRUE;
     parts->rows_left -= part->rows;
-    if (parts->rows_left == 0)
-        table->applied = parts->last;
-    else if (!mode_is_keyed(&table->mode))
-        table->applied = checkpoint_at(part, part->rows - 1);
-    g_autoptr(json_t) checkpoint = log_checkpoint_to_json(table->applied);
-    if (!transfer_write(table->transfer, part, checkpoint, &table->tally, error))
+    LogCheckpoint checkpoint = parts->rows_left == 0         ? parts->last
+                               : mode_is_keyed(&table->mode) ? table->applied
+                                                             : checkpoint_at(part, part->rows - 1);
+    table->unwritten = (Unwritten){g_steal_pointer(&part), checkpoint};
+    return write_unwritten(table, error);
+}
+
+gboolean write_again(Follower *follower, Followed *table, GError **error)
+{
+    guint rows = table->unwritten.batch ? table->unwritten.batch->rows : 0;
+    if (!write_open(follower, table, error) || (rows > 0 && !write_unwritten(table, error)))
         return FALSE;
-    table->written = table->applied.version;
-    table->rejects |= table->tally.rejected > 0;
+    table->events += rows;
     return TRUE;
 }
 
@@ -131,12 +150,15 @@ gboolean write_changes(Follower *follower, Followed *table, Batch *batch, GError
     drop_applied(table, batch);
     if (batch->rows == 0)
         return TRUE;
-    table->events += batch->rows;
+    guint changes = batch->rows;
     BatchInParts parts = {table, .last = checkpoint_at(batch, batch->rows - 1)};
     if (mode_is_keyed(&table->mode))
         batch_fold(batch, table->mode.key);
     parts.rows_left = batch->rows;
     gboolean stored_rows_serve = table->loaded && !table->rejects && table->mode.kind != TABLE_SNAPSHOTS;
-    return follower->driver->complete(follower->links->source, &table->log, g_steal_pointer(&taken),
-                                      !stored_rows_serve, (BatchSink){write_part, &parts}, error);
+    if (!follower->driver->complete(follower->links->source, &table->log, g_steal_pointer(&taken),
+                                    !stored_rows_serve, (BatchSink){write_part, &parts}, error))
+        return FALSE;
+    table->events += changes;
+    return TRUE;
 }

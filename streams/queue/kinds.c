@@ -11,6 +11,7 @@ const CrewKind CREW_KINDS[CREW_COUNT] = {
     [CREW_EVENTS] = {"events", .workers = 2, .slow_seconds = 1, .slow_rows = 1},
     [CREW_CHORES] = {"chores", .workers = 2, .slow_seconds = 1, .slow_rows = 1},
     [CREW_LOGS] = {"logs", .workers = 1, .grows = TRUE},
+    [CREW_WARDENS] = {"wardens", .workers = 1, .grows = TRUE},
 };
 
 /* Each try of a read leaves a run in the history, so reads wait longer than chores. Events and logs pile up
@@ -25,6 +26,7 @@ static const RetryRule BRIEFLY = {15, .longest_wait = 10, .longest_metered_wait 
 #define EVENTS &CREW_KINDS[CREW_EVENTS]
 #define CHORES &CREW_KINDS[CREW_CHORES]
 #define LOGS &CREW_KINDS[CREW_LOGS]
+#define WARDENS &CREW_KINDS[CREW_WARDENS]
 
 static gboolean run_unknown(G_GNUC_UNUSED Links *links, G_GNUC_UNUSED Job *job, GError **error)
 {
@@ -49,7 +51,8 @@ const JobKind JOB_KINDS[] = {
      .ends_with_stream = TRUE},
 
     {"follow", run_follow, LOGS, &EAGERLY, .ends_with_stream = TRUE},
-    {"measure-log", run_measure_log, CHORES, &LIKE_A_CLEAN_UP, .runs_while_paused = TRUE},
+    {"tend-log", run_tend_log, WARDENS, &EAGERLY, .runs_while_paused = TRUE},
+    {"drop-former-log", run_drop_former_log, CHORES, &LIKE_A_CLEAN_UP, .runs_while_paused = TRUE},
     {"unfollow", run_unfollow, CHORES, &LIKE_A_CLEAN_UP, .runs_while_paused = TRUE, .promised = TRUE,
      .ends_with_stream = TRUE},
 

@@ -2,7 +2,11 @@
 
 #include "streams/store/logs.h"
 
-enum { PAUSE = 20 * G_TIME_SPAN_MILLISECOND, LONGEST_WAIT = 60 * G_USEC_PER_SEC };
+enum {
+    PAUSE = 20 * G_TIME_SPAN_MILLISECOND,
+    LONGEST_WAIT = 60 * G_USEC_PER_SEC,
+    LONGEST_STUCK = 3 * G_USEC_PER_SEC
+};
 
 /* A follower that has been failing gets another try first, since the cause may just have been mended. */
 static gboolean await_follower(Links *links, const Job *job, const char *log, gint64 *version_base,
@@ -10,13 +14,18 @@ static gboolean await_follower(Links *links, const Job *job, const char *log, gi
 {
     gboolean has_asked = FALSE;
     gint64 known_failures = 0;
-    for (gint64 until = g_get_monotonic_time() + LONGEST_WAIT; g_get_monotonic_time() < until;) {
+    for (gint64 started = g_get_monotonic_time(); g_get_monotonic_time() - started < LONGEST_WAIT;) {
         g_auto(LogReadiness) now = {0};
         if (!log_readiness(links->store, job->stream_id, job->subject, log, &now, error))
             return FALSE;
         *version_base = now.version_base;
-        if (now.is_taken_in)
+        if (now.is_taken_in && !now.stuck)
             return TRUE;
+        if (now.is_taken_in && g_get_monotonic_time() - started > LONGEST_STUCK) {
+            fail_as(error, now.stuck_reason == REASON_LOCKED ? ERROR_BLOCKED : ERROR_TRANSIENT, "%s",
+                    now.stuck);
+            return fail_because(error, now.stuck_reason);
+        }
         if (has_asked && now.failures > known_failures)
             return fail_as(error, ERROR_INVALID, "%s", now.failure);
         if (!has_asked && !job_ask(links->store, job->stream_id, "follow", error))
@@ -26,8 +35,16 @@ static gboolean await_follower(Links *links, const Job *job, const char *log, gi
         if (!host_sleep(&links->source_host, PAUSE, error))
             return FALSE;
     }
-    return fail_as(error, ERROR_TRANSIENT,
-                   "waiting for the replication slot, which is made once the source's open transactions end");
+    fail_as(error, ERROR_TRANSIENT,
+            "waiting for the log to be followed, which begins once the source's open transactions end");
+    return fail_because(error, REASON_OPEN_TRANSACTION);
+}
+
+static gboolean get_position(gpointer context, gint64 *position, GError **error)
+{
+    const Transfer *transfer = context;
+    return log_position_of(transfer->links->store, transfer->log, transfer->version_base,
+                           transfer->mapping->name, position, error);
 }
 
 static gboolean catch_up(Transfer *transfer, const char *log, gint64 version_base, GError **error)
@@ -35,10 +52,14 @@ static gboolean catch_up(Transfer *transfer, const char *log, gint64 version_bas
     gint64 followed_base = json_int(json_object_get(transfer->row, "followed"), "origin");
     if (!transfer->mode.follows || followed_base != version_base)
         return fail_as(error, ERROR_CANCELLED, "the stream has just changed");
+    transfer->log = g_strdup(log);
+    transfer->version_base = version_base;
+    transfer->log_progress = (LogProgress){get_position, transfer};
+    transfer->request.log = &transfer->log_progress;
     gint64 position;
-    if (!transfer->source->connector->log->catch_up(transfer->source, log, &position, error))
+    if (!transfer->source->connector->log->catch_up(transfer->source, transfer->request.log, &position,
+                                                    error))
         return FALSE;
-    transfer->request.log = transfer->log = g_strdup(log);
     transfer->read_version = version_base + position;
     return TRUE;
 }

@@ -5,7 +5,7 @@
  * whichever is newer wins. Three steps see to that.
  *
  * 1. The read waits until the follower has taken the table in. From then on, no change to it is missed.
- * 2. It waits until all that the source has committed is in the destination, and takes that position as
+ * 2. It waits until all that the source has committed is in its table, and takes that position as
  *    the version of its rows. Whatever is committed later has a higher one, and wins over the read.
  *    Whatever came earlier is in its snapshot, since the follower writes no change that is not yet visible.
  * 3. The connector takes its snapshot, and sends no row until every change that the snapshot sees has been

@@ -17,9 +17,11 @@ typedef struct {
     Mapping *mapping;
     Mode mode;
     GStrv layout_columns;
-    Writer *writer;            /* for transfer.c and write.c alone */
-    Coercions *coercions;      /* or NULL */
-    char *log;                 /* that follows on from this read, or NULL; see handshake.h */
+    Writer *writer;       /* for transfer.c and write.c alone */
+    Coercions *coercions; /* or NULL */
+    char *log;            /* that follows on from this read, or NULL; see handshake.h */
+    LogProgress log_progress;
+    gint64 version_base;       /* of that log */
     gint64 read_version;       /* of every row of such a read */
     ReadRequest request;       /* all that is the same for every call; its `columns` are owned */
     const json_t *resync_from; /* the watermark of a resync that reads only changes, or NULL */

@@ -5,6 +5,7 @@
 #include "core/printable.h"
 #include "core/yaml.h"
 #include "streams/store/drivers.h"
+#include "streams/store/former_logs.h"
 #include "streams/store/jobs.h"
 #include "streams/store/renewals.h"
 
@@ -224,14 +225,15 @@ static char *choose_id(Pg *pg, const ConnectionSpec *spec, gboolean may_replace,
     return g_strdup(id);
 }
 
-static gboolean seal_config(Store *store, const char *id, const char *connector, const json_t *config,
+static gboolean seal_config(Store *store, Pg *pg, const char *id, const char *connector, const json_t *config,
                             gboolean *changed, GError **error)
 {
     g_autofree char *owner = owner_of(id);
     g_autoptr(json_t) sealed = json_pack("{ss sO}", "connector", connector, "config", config);
     g_autoptr(json_t) before = vault_get(store->vault, owner, error);
     *changed = !json_equal(before, sealed);
-    return before && (!*changed || vault_put(store->vault, owner, sealed, error));
+    return before && (!*changed || (former_logs_add(store, pg, id, before, error) &&
+                                    vault_put(store->vault, owner, sealed, error)));
 }
 
 /* Sets what a connection of a workspace's connector shows. `own` and `from_environment` may be NULL. */
@@ -293,7 +295,7 @@ json_t *connection_save(Store *store, const ConnectionSpec *spec, gboolean may_r
     g_autofree char *id = session.pg ? choose_id(session.pg, spec, may_replace, error) : NULL;
     gboolean changed = FALSE;
     gboolean ok =
-        id && seal_config(store, id, connector, spec->config, &changed, error) &&
+        id && seal_config(store, session.pg, id, connector, spec->config, &changed, error) &&
         renewals_adopt(store, id, spec->name, error) &&
         pg_run(session.pg,
                "WITH outdated AS (UPDATE catalogs SET refreshed_at = 'epoch' WHERE connection_id = $1 AND $6)"

@@ -1,5 +1,7 @@
 #include "streams/store/following.h"
 
+#include "streams/store/logs.h"
+
 /* $1 is the stream and $2 the job's fence. */
 #define HELD                                                                                                 \
     "EXISTS (SELECT FROM jobs WHERE stream_id = $1 AND kind = 'follow' AND fence = $2 AND replica IS NOT NULL)"
@@ -21,18 +23,19 @@ static gboolean run_held(Store *store, const char *sql, PgArgs args, GError **er
 }
 
 gboolean following_load_log(Store *store, const Job *job, const Stream *stream, LogState *log_state,
-                            GError **error)
+                            gint64 *reached, GError **error)
 {
     g_autoptr(PGresult) row = while_held(
         store,
         "INSERT INTO logs (stream_id, name, connection_id, database) SELECT $1, $3, $4, $5 WHERE " HELD
-        " ON CONFLICT (name) DO UPDATE SET blob = NULL RETURNING server, origin, position",
+        " ON CONFLICT (name) DO UPDATE SET blob = NULL RETURNING server, origin, position, greatest(position, reached)",
         HELD_ARGS(job, log_state->name, stream->source_id, flow_text(stream->flow, "source.database")),
         error);
     if (!row)
         return FALSE;
-    *log_state =
-        (LogState){log_state->name, g_strdup(pg_text(row, 0, 0)), pg_int(row, 0, 1), pg_int(row, 0, 2)};
+    *log_state = (LogState){log_state->name, flow_text(stream->flow, "live.log_publication"),
+                            g_strdup(pg_text(row, 0, 0)), pg_int(row, 0, 1), pg_int(row, 0, 2)};
+    *reached = pg_int(row, 0, 3);
     return TRUE;
 }
 
@@ -41,6 +44,8 @@ gboolean following_save_log(Store *store, const Job *job, const LogState *log_st
 {
     return run_held(store,
                     "UPDATE logs SET server = $4, origin = $5, position = $6, loss = coalesce($7, loss),"
+                    " reached = CASE origin WHEN $5 THEN reached ELSE 0 END,"
+                    " advanced_at = CASE origin WHEN $5 THEN advanced_at ELSE now() END,"
                     " lost_at = CASE WHEN $7 IS NULL THEN lost_at ELSE now() END WHERE name = $3 AND " HELD
                     " RETURNING 1",
                     HELD_ARGS(job, log_state->name, log_state->server, PG_INT(log_state->version_base),
@@ -59,6 +64,15 @@ gboolean following_save_table(Store *store, const Job *job, const char *entity, 
         HELD_ARGS(job, entity, text, PG_INT(written)), error);
 }
 
+/* A read that failed for the same cause as the follower need not wait for its next try. */
+static gboolean hasten_reads(Store *store, const Job *job, const char *entity, GError **error)
+{
+    return pool_run(store->state,
+                    "UPDATE jobs SET run_at = now() WHERE stream_id = $1 AND crew = 'reads' AND subject = $2"
+                    " AND replica IS NULL AND run_at > now() RETURNING pg_notify('weir', crew)",
+                    PG_ARGS(job->stream_id, entity), error);
+}
+
 gboolean following_save_gap(Store *store, const Job *job, const char *entity, Gap gap, const char *shown,
                             gint64 written, GError **error)
 {
@@ -67,7 +81,33 @@ gboolean following_save_gap(Store *store, const Job *job, const char *entity, Ga
                     "UPDATE entities SET epoch = fresh_number(), failures = 0, error = $5, log_written = $6,"
                     " gap = CASE gap WHEN 'unknown' THEN gap ELSE coalesce($4, gap) END"
                     " WHERE stream_id = $1 AND name = $3 AND " HELD " RETURNING 1",
-                    HELD_ARGS(job, entity, STORED_AS[gap], shown, PG_INT(written)), error);
+                    HELD_ARGS(job, entity, STORED_AS[gap], shown, PG_INT(written)), error) &&
+           hasten_reads(store, job, entity, error);
+}
+
+gboolean following_save_drift(Store *store, const Job *job, const char *entity, const char *drift,
+                              GError **error)
+{
+    g_autofree char *shown = text_for_status(drift);
+    return run_held(
+        store,
+        "UPDATE entities SET drift = $4, drifted_at = now() WHERE stream_id = $1 AND name = $3 AND " HELD
+        " RETURNING 1",
+        HELD_ARGS(job, entity, shown), error);
+}
+
+gboolean following_clear_unstuck(Store *store, const Job *job, const json_t *stuck, GError **error)
+{
+    g_autofree char *text = json_to_text(stuck);
+    g_autoptr(PGresult) cleared =
+        pool_query(store->state,
+                   "DELETE FROM conditions WHERE stream_id = $1 AND topic = '" TOPIC_STUCK "'"
+                   " AND NOT $3::jsonb ? entity AND " HELD " RETURNING entity",
+                   HELD_ARGS(job, text), error);
+    for (int row = 0; row < PQntuples(cleared); row++)
+        if (!hasten_reads(store, job, pg_text(cleared, row, 0), error))
+            return FALSE;
+    return cleared != NULL;
 }
 
 gboolean following_save_health(Store *store, const Job *job, const char *log, const char *blob,
@@ -80,14 +120,15 @@ gboolean following_save_health(Store *store, const Job *job, const char *log, co
         /* A followed table that has no changes is up to date too. */
         " quiet AS (UPDATE entities SET succeeded_at = now() WHERE stream_id = $1 AND followed ? 'shape'"
         "  AND backfilled_epoch = epoch AND NOT failing AND NOT retired AND succeeded_at < now() - interval '1 min'"
-        "  AND " HELD "),"
+        "  AND NOT (SELECT behind FROM logs WHERE name = $3) ? name AND " HELD "),"
         " job AS (UPDATE jobs SET error = NULL, failures = 0 WHERE stream_id = $1 AND fence = $2 AND failures > 0)"
         " UPDATE logs SET blob = $4 WHERE name = $3 AND " HELD " RETURNING 1",
         HELD_ARGS(job, log, blob, problems), error);
 }
 
-gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state,
-                                 const GArray *counts, GError **error)
+/* A table that was stuck stays behind until the follower has passed the others again. */
+gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state, gint64 passed,
+                                 const json_t *stuck, const GArray *counts, GError **error)
 {
     g_autoptr(json_t) rows = json_array();
     for (guint i = 0; i < counts->len; i++) {
@@ -97,15 +138,18 @@ gboolean following_save_progress(Store *store, const Job *job, const LogState *l
                             "written", (json_int_t)table->written, "rejected", (json_int_t)table->rejected,
                             "version", (json_int_t)table->version));
     }
-    g_autofree char *text = json_to_text(rows);
+    g_autofree char *text = json_to_text(rows), *behind = json_to_text(stuck);
     return run_held(
         store,
         "WITH counted AS (UPDATE entities SET total_events = total_events + events, log_written = version,"
         "  total_written = total_written + written, total_rejected = total_rejected + rejected, succeeded_at = now()"
         "  FROM json_to_recordset($5) counts (entity text, events bigint, written bigint, rejected bigint, version bigint)"
         "  WHERE stream_id = $1 AND name = entity AND " HELD ")"
-        " UPDATE logs SET position = $4 WHERE name = $3 AND " HELD " RETURNING 1",
-        HELD_ARGS(job, log_state->name, PG_INT(log_state->position), text), error);
+        " UPDATE logs SET position = $4, reached = greatest(reached, $6),"
+        "  behind = CASE WHEN $6 < reached THEN behind || $7::jsonb ELSE $7::jsonb END,"
+        "  advanced_at = CASE WHEN $4 > position OR $6 > reached OR json_array_length($5) > 0 THEN now() ELSE advanced_at END"
+        " WHERE name = $3 AND " HELD " RETURNING 1",
+        HELD_ARGS(job, log_state->name, PG_INT(log_state->position), text, PG_INT(passed), behind), error);
 }
 
 /* A read that has been given up on is tried again now and then, as no schedule may do so. */

@@ -7,9 +7,10 @@
 #include "streams/store/jobs.h"
 
 /* Fills in the rest of `log_state` by its name. The log's row is added if it is new: it comes before anything
- * is made in the source, so that nothing can be left there unknown. */
+ * is made in the source, so that nothing can be left there unknown. *reached is how far the tables that are
+ * not stuck have come; see streams/log/stuck.c. */
 gboolean following_load_log(Store *store, const Job *job, const Stream *stream, LogState *log_state,
-                            GError **error);
+                            gint64 *reached, GError **error);
 /* `loss` says why the log had to be made again, or is NULL. */
 gboolean following_save_log(Store *store, const Job *job, const LogState *log_state, const char *loss,
                             GError **error);
@@ -24,6 +25,11 @@ gboolean following_save_table(Store *store, const Job *job, const char *entity, 
  * a partition is truncated. The second gap is explained, but must not let the first one empty the table. */
 gboolean following_save_gap(Store *store, const Job *job, const char *entity, Gap gap, const char *shown,
                             gint64 written, GError **error);
+/* How the entity's columns have changed in the source. */
+gboolean following_save_drift(Store *store, const Job *job, const char *entity, const char *drift,
+                              GError **error);
+/* Clears the conditions of the entities that were stuck, and are no keys of `stuck`. */
+gboolean following_clear_unstuck(Store *store, const Job *job, const json_t *stuck, GError **error);
 /* That the log is followed under the definition `blob`. `problems` tells of the tables that are not, or is
  * NULL. */
 gboolean following_save_health(Store *store, const Job *job, const char *log, const char *blob,
@@ -36,9 +42,10 @@ typedef struct {
     gint64 version; /* the newest that it holds */
 } FollowedCounts;
 
-/* `counts` is an array of those. */
-gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state,
-                                 const GArray *counts, GError **error);
+/* Every table has been written up to log_state->position, and all but the keys of `stuck` up to `passed`.
+ * `counts` is an array of those. */
+gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state, gint64 passed,
+                                 const json_t *stuck, const GArray *counts, GError **error);
 
 /* What the reads of a stream's entities have come to. */
 typedef struct {

@@ -106,8 +106,8 @@ static const char DETAILS[] =
     "  'backlog', (SELECT count(*) FROM inbox WHERE stream_id = $1 AND inbox.error IS NULL),"
     "  'failed', (SELECT count(*) FROM inbox WHERE stream_id = $1 AND inbox.error IS NOT NULL),"
     "  'error', (SELECT min(error) FROM jobs WHERE stream_id = $1 AND crew = 'events')) END AS webhook,"
-    " (SELECT json_build_object('slot', name, 'retainedBytes', retained_bytes, 'loss', loss, 'lostAt', lost_at)"
-    "  FROM logs WHERE stream_id = $1 ORDER BY origin + position DESC LIMIT 1) AS log"
+    " (SELECT json_build_object('slot', name, 'retainedBytes', retained_bytes, 'loss', loss, 'lostAt', lost_at, 'sql', script)"
+    "  FROM logs WHERE stream_id = $1 ORDER BY server IS NULL DESC, origin + position DESC LIMIT 1) AS log"
     " FROM stream_summaries summary JOIN streams USING (id) WHERE id = $1";
 
 json_t *stream_status(Store *store, const char *id, gint64 executions, GError **error)

@@ -58,7 +58,8 @@ gboolean run_teardown(Links *links, Job *job, GError **error)
     if (!live)
         return FALSE;
     links_name(links, live->stream->slug);
-    if (!logs_drop_unwanted(links, live, error) || !check_events_applied(store, job->stream_id, error) ||
+    if (!logs_drop_unwanted(links, live, error) || !logs_abandon_former(links, job->stream_id, error) ||
+        !check_events_applied(store, job->stream_id, error) ||
         !subscription_remove(links, job->stream_id, error))
         return FALSE;
     const char *entity;

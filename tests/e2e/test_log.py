@@ -1,6 +1,7 @@
 """`live.log` between PostgreSQL databases. The conformance suite has what every destination does."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -46,6 +47,34 @@ def error_of(lab, words):
 def run_advice(database, message):
     for statement in re.findall(r"`([A-Z][^`]*;)`", message):
         database.sql(statement)
+
+
+def run_script(lab):
+    """Runs the SQL that `weir sync status` prints, just as it is."""
+    script = eventually(lambda: lab.weir.cli("sync", "status", lab.slug).stdout.partition("-- The log needs this")[2]).partition("\n")[2]
+    subprocess.run([lab.source.server.programs / "psql", "-q", "-v", "ON_ERROR_STOP=1", lab.source.url], input=script, text=True, check=True)
+
+
+def reason_of(lab, kind, entity=None):
+    """Its message. Spares a test the time that some kinds must last for."""
+    def find():
+        return lab.weir.state.column("""SELECT message FROM (SELECT stream_id, entity, reason, message FROM weir.conditions
+            UNION ALL SELECT stream_id, NULL, reason, error FROM weir.jobs
+            UNION ALL SELECT stream_id, NULL, wait_reason, wait_message FROM weir.jobs
+            UNION ALL SELECT stream_id, name, 'schema-changed', drift FROM weir.entities
+            UNION ALL SELECT stream_id, name, 'not-followed', followed->>'problem' FROM weir.entities) facts
+            WHERE stream_id = %s AND reason = %s AND entity IS NOT DISTINCT FROM %s AND message IS NOT NULL""", lab.status()["id"], kind, entity)
+    return eventually(find, what=kind)[0]
+
+
+def measure_now(lab):
+    """Spares a test the wait for the warden's next reading, and returns once it has acted on one."""
+    state, stream = lab.weir.state, lab.status()["id"]
+    started = state.value("SELECT now()")
+    state.sql("UPDATE weir.jobs SET replica = NULL WHERE kind = 'tend-log' AND stream_id = %s RETURNING pg_notify('weir', 'leases'), pg_notify('weir', crew)", stream)
+    eventually(lambda: state.rows("SELECT FROM weir.logs WHERE stream_id = %s AND measured_at > %s", stream, started))
+    eventually(lambda: lab.source.rows("SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+                                       " AND backend_start > %s AND query LIKE '%%pubupdate OR pubdelete OR $2%%'", started))
 
 
 def reads(lab):
@@ -140,16 +169,14 @@ def test_the_checks_print_the_sql_that_mends_the_source(make_weir, workspace):
         lab.source.sql(f"{ITEMS}; CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}'; GRANT SELECT ON t TO reader")
         lab.read_from("postgres", url=server.url(lab.source.name, "reader"))
         lab.push(live={"log": "on"})
-        message = error_of(lab, "wal_level")
+        error_of(lab, "wal_level")
         assert "wal_level" in lab.run(ok=False)[0]["error"]
         assert not lab.source.rows("SELECT FROM pg_publication")
-        run_advice(lab.source, message)
+        run_script(lab)
         lab.source.close()
         server.stop()
         server.start()
         lab.run(ok=None)
-        run_advice(lab.source, error_of(lab, "only its owner").partition("superuser")[2])
-        look_again(lab)
         loaded(lab)
         lab.source.sql("DELETE FROM t WHERE id = 1")
         mirrored(lab, "t", "id", "v")
@@ -214,7 +241,7 @@ def test_the_position_moves_while_the_tables_are_idle_and_a_pause_shows_in_the_m
     assert held > 5_000_000
 
     def retained():
-        lab.weir.state.sql("UPDATE weir.jobs SET run_at = now() WHERE kind = 'measure-log'")
+        measure_now(lab)
         text = http(f"{lab.weir.url}/metrics", headers={"Authorization": f"Bearer {lab.weir.token}"})[1].decode()
         return int(re.search(rf'weir_log_retained_bytes{{stream="{lab.slug}".*}} (\d+)', text)[1])
 

@@ -135,7 +135,7 @@ def test_a_table_that_loses_its_key_during_a_pause_is_unpublished(lab):
     follow(lab)
     pause(lab)
     lab.source.sql("ALTER TABLE t DROP CONSTRAINT t_pkey")
-    eventually(lambda: lab.weir.state.sql("UPDATE weir.jobs SET run_at = now() WHERE kind = 'measure-log'") and published(lab) == ["u"])
+    eventually(lambda: published(lab) == ["u"])
     lab.source.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD PRIMARY KEY (id)")
     look_again(lab)
     mirrored(lab, "t", "id", "v")

@@ -74,6 +74,9 @@ def test_the_destination_ends_equal_and_verify_agrees(make_weir, workspace, post
             if number == 3:
                 freeze(victim)
                 state.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()")
+                # The source ends a frozen reader by itself. Only one seed waits for that.
+                if seed != 1:
+                    lab.source.sql("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = current_database()")
                 await_progress()
                 thaw(victim)
             else:

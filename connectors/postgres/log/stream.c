@@ -9,6 +9,7 @@ enum {
     NAP = 2 * G_TIME_SPAN_MILLISECOND,
     REPORT_EVERY = G_USEC_PER_SEC,
     KNOCK_EVERY = 3 * G_USEC_PER_SEC,
+    NOTABLE_SILENCE = 10 * G_USEC_PER_SEC,
     LONGEST_SILENCE =
         120, /* seconds. A server that is decoding a large transaction answers only now and then */
 };
@@ -18,8 +19,9 @@ struct Log {
     char *url, *database;
     const Host *host;
     Pgoutput *decoder;
-    gint64 acknowledged;
-    gint64 reported, heard, knocked; /* by the monotonic clock */
+    gint64 received, acknowledged;
+    gint64 reported, heard, kept_up, knocked; /* by the monotonic clock */
+    gboolean is_silent;
 };
 
 static void close_log(Log *log)
@@ -32,11 +34,14 @@ static void close_log(Log *log)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Log, close_log)
 
-/* Connects first, so that no slot is made that could not be read. */
+/* Connects first, so that no slot is made that could not be read. Flows that start together may each see room
+ * for one more, so it looks again once it has its sender. */
 static Log *open_log(Source *base, LogState *log_state, const char **loss, GError **error)
 {
     const PostgresSource *source = (PostgresSource *)base;
-    if (!slot_check_source(source->pg, log_state->name, error))
+    const char *name = log_state->name;
+    if (!needs_check_source(source->pg, log_state, error) || !slot_await_free(base, name, error) ||
+        !needs_check_room(source->pg, name, 0, FALSE, error))
         return NULL;
     g_autoptr(Log) log = g_new0(Log, 1);
     *log = (Log){.url = g_strdup(source->url), .database = g_strdup(source->database), .host = source->host};
@@ -44,22 +49,28 @@ static Log *open_log(Source *base, LogState *log_state, const char **loss, GErro
                                       .moves_rows = TRUE, .replication = TRUE},
                          error);
     g_autoptr(PGresult) system = log->pg ? pg_script_query(log->pg, "IDENTIFY_SYSTEM", error) : NULL;
-    if (!system)
+    int sender = system ? PQbackendPID(pg_raw(log->pg)) : 0;
+    if (!system || !needs_check_room(source->pg, name, sender, FALSE, error))
         return NULL;
     g_autofree char *server =
         g_strjoin("/", pg_text(system, 0, 0), pg_text(system, 0, 1), pg_text(system, 0, 3), NULL);
-    return slot_make_usable(base, server, log_state, loss, error) ? g_steal_pointer(&log) : NULL;
+    return slot_make_usable(base, server, sender, log_state, loss, error) ? g_steal_pointer(&log) : NULL;
 }
+
+/* The server ends a reader that has been silent for `wal_sender_timeout`. This one speaks every second, and a
+ * lease lasts 15. So a frozen worker's slot is free by the time that its job is taken over, and whoever still
+ * has a slot then is alive. The client's encoding turns converting off; log_complete() does it. */
+static const char SETTINGS[] = "SET wal_sender_timeout = " SILENCE "; SET client_encoding = SQL_ASCII";
 
 static gboolean start(Log *log, const LogState *log_state, const GPtrArray *tables, GError **error)
 {
     g_autofree char *command = g_strdup_printf(
-        "START_REPLICATION SLOT %s LOGICAL %X/%X (proto_version '1', publication_names '%s')",
-        log_state->name, (guint)(log_state->position >> 32), (guint)log_state->position, log_state->name);
+        "START_REPLICATION SLOT %s LOGICAL %X/%X (proto_version '1', publication_names '\"%s\"')",
+        log_state->name, (guint)(log_state->position >> 32), (guint)log_state->position,
+        publication_of(log_state));
     log->decoder = pgoutput_new(tables, log_state, charset_of(log->pg));
-    log->heard = g_get_monotonic_time();
-    /* That setting turns converting off. log_complete() does it. */
-    return pg_script(log->pg, "SET client_encoding = SQL_ASCII", error) && pg_script(log->pg, command, error);
+    log->heard = log->kept_up = g_get_monotonic_time();
+    return pg_script(log->pg, SETTINGS, error) && pg_script(log->pg, command, error);
 }
 
 static gboolean fail_ended(const Log *log, int length, GError **error)
@@ -101,6 +112,21 @@ static gboolean is_readable(const Log *log, gint64 within)
     return poll(&watched, 1, (int)(within / G_TIME_SPAN_MILLISECOND)) > 0;
 }
 
+static LogChanges *take(Log *log, gint64 now)
+{
+    gboolean is_silent = now - log->heard > NOTABLE_SILENCE;
+    if (is_silent)
+        host_wait_begin(
+            log->host, REASON_STALLED,
+            "the source's WAL sender has gone silent; see in `pg_stat_activity` what it waits for");
+    else if (log->is_silent)
+        host_wait_end(log->host);
+    log->is_silent = is_silent;
+    LogChanges *changes = pgoutput_take(log->decoder);
+    log->received = changes->position;
+    return changes;
+}
+
 static LogChanges *receive(Log *log, gint64 duration, GError **error)
 {
     gint64 now = g_get_monotonic_time();
@@ -108,7 +134,7 @@ static LogChanges *receive(Log *log, gint64 duration, GError **error)
         if (!decode_buffered(log, error))
             return NULL;
         if (pgoutput_is_full(log->decoder))
-            return pgoutput_take(log->decoder);
+            return take(log, now);
         if (!is_readable(log, end - now))
             break;
         log->heard = now;
@@ -117,14 +143,15 @@ static LogChanges *receive(Log *log, gint64 duration, GError **error)
     }
     if (now - log->heard > LONGEST_SILENCE * G_TIME_SPAN_SECOND)
         return fail_null(error, ERROR_TRANSIENT, "no answer for %d seconds", LONGEST_SILENCE);
-    return pgoutput_take(log->decoder);
+    return take(log, now);
 }
 
 /* A server that is shutting down takes no connections, yet waits for its readers to acknowledge all that it
- * sent. So one that is held up, as by a lock in the destination, must find that out and let go. */
+ * sent. So one that is held up, or holds its position back for a table that is, must find that out and let
+ * go. */
 static gboolean check_still_serving(Log *log, gint64 now, GError **error)
 {
-    if (now - MAX(log->heard, log->knocked) < KNOCK_EVERY)
+    if (now - MAX(MIN(log->heard, log->kept_up), log->knocked) < KNOCK_EVERY)
         return TRUE;
     log->knocked = now;
     g_autoptr(GError) refusal = NULL;
@@ -140,6 +167,8 @@ static gboolean check_still_serving(Log *log, gint64 now, GError **error)
 static gboolean acknowledge(Log *log, gint64 position, GError **error)
 {
     gint64 now = g_get_monotonic_time();
+    if (position != log->acknowledged || position >= log->received)
+        log->kept_up = now;
     if (position == log->acknowledged && now - log->reported < REPORT_EVERY)
         return TRUE;
     if (!check_still_serving(log, now, error))
@@ -156,8 +185,9 @@ static gboolean acknowledge(Log *log, gint64 position, GError **error)
 const LogDriver postgres_log_driver = {
     .open = open_log,
     .close = close_log,
-    .survey = publication_survey,
-    .find_gap = publication_find_gap,
+    .survey = log_survey,
+    .find_gap = tables_find_gap,
+    .advise = log_advise,
     .start = start,
     .receive = receive,
     .acknowledge = acknowledge,
@@ -166,5 +196,7 @@ const LogDriver postgres_log_driver = {
     .catch_up = log_catch_up,
     .protect = publication_protect,
     .measure = slot_measure,
-    .drop = slot_drop,
+    .announce = slot_announce,
+    .give_up = slot_drop,
+    .drop = slot_drop_with_publication,
 };

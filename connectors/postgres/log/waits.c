@@ -1,5 +1,5 @@
 /* Reads and the log meet without a gap because of two waits. A change is written only once a read would see
- * it, so a read holds all that was acknowledged before it began. And a read sends no row until every change
+ * it, so a read holds all that was written before it began. And a read sends no row until every change
  * that it sees has been written, so no change that arrives later is older than its rows. */
 #include "connectors/postgres/log/log.h"
 
@@ -34,31 +34,29 @@ gboolean log_await_visible(Source *source, const LogChanges *changes, GError **e
             PG_NO_ARGS, error);
         if (!snapshot || !is_any_hidden(snapshot, changes->transactions))
             return snapshot != NULL;
-        if (!slot_check_standbys(pg_of(source), error) || !host_sleep(host_of(source), PAUSE, error))
+        if (!needs_check_standbys(pg_of(source), error) || !host_sleep(host_of(source), PAUSE, error))
             return FALSE;
     }
     return TRUE;
 }
 
 static const char POSITIONS[] =
-    "SELECT (SELECT confirmed_flush_lsn - '0/0' FROM pg_replication_slots WHERE slot_name = $1),"
-    " pg_current_wal_insert_lsn() - '0/0', pg_current_wal_flush_lsn() - '0/0'";
+    "SELECT pg_current_wal_insert_lsn() - '0/0', pg_current_wal_flush_lsn() - '0/0'";
 
-enum { CONFIRMED, INSERTED, FLUSHED };
+enum { INSERTED, FLUSHED };
 
 /* While it holds a lock on a table, others may be queueing behind it, and the log's reader among them. */
-static gboolean await_acknowledged(Source *source, const char *name, gboolean holds_lock, gint64 *position,
-                                   GError **error)
+static gboolean await_written(Source *source, const LogProgress *progress, gboolean holds_lock,
+                              gint64 *position, GError **error)
 {
     gint64 started = g_get_monotonic_time(), moved = started, goal = G_MAXINT64;
     for (*position = 0;;) {
-        gint64 now = g_get_monotonic_time();
-        g_autoptr(PGresult) row = pg_query_prepared(pg_of(source), POSITIONS, PG_ARGS(name), error);
-        if (!row)
+        gint64 now = g_get_monotonic_time(), before = *position;
+        g_autoptr(PGresult) row = pg_query_prepared(pg_of(source), POSITIONS, PG_NO_ARGS, error);
+        if (!row || !progress->get(progress->context, position, error))
             return FALSE;
         goal = MIN(goal, pg_int(row, 0, now - started > FLUSHED_WITHIN ? FLUSHED : INSERTED));
-        moved = pg_int(row, 0, CONFIRMED) > *position ? now : moved;
-        *position = pg_int(row, 0, CONFIRMED);
+        moved = *position > before ? now : moved;
         if (*position >= goal)
             return TRUE;
         if (holds_lock ? now - started > LONGEST_WITH_LOCK : now - moved > LONGEST_STANDSTILL)
@@ -69,9 +67,9 @@ static gboolean await_acknowledged(Source *source, const char *name, gboolean ho
     }
 }
 
-gboolean log_catch_up(Source *source, const char *name, gint64 *position, GError **error)
+gboolean log_catch_up(Source *source, const LogProgress *progress, gint64 *position, GError **error)
 {
-    return await_acknowledged(source, name, FALSE, position, error);
+    return await_written(source, progress, FALSE, position, error);
 }
 
 /* The lock comes before the snapshot, which would see a table as empty after a rewrite that it waited for. */
@@ -81,5 +79,5 @@ gboolean log_begin_read(Source *source, const ReadRequest *request, GError **err
         "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; LOCK TABLE %I.%I IN ACCESS SHARE MODE; SELECT",
         request->entity->schema_name, request->entity->table_name);
     return pg_script(pg_of(source), begin, error) &&
-           await_acknowledged(source, request->log, TRUE, &(gint64){0}, error);
+           await_written(source, request->log, TRUE, &(gint64){0}, error);
 }
