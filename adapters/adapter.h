@@ -32,7 +32,7 @@ struct Adapter {
     int (*pg_binary_major)(const Destination *destination);
 
     /* Claims the table's record, and gives the `driver` of the calls below. `target` and `plan` outlive it.
-     * The plan changes before begin() and after finish(). */
+     * The plan changes before begin(), and before and after finish(). */
     gpointer (*attach)(Destination *destination, const Target *target, const WritePlan *plan, Found *found,
                        GError **error);
     void (*detach)(gpointer driver);

@@ -19,6 +19,7 @@ static const Member MEMBERS[] = {
     {"staged_rows", MEMBER_NUMBER, offsetof(Record, staged_rows)},
     {"last_snapshot", MEMBER_OPTIONAL, offsetof(Record, last_snapshot)},
     {"filled_from", MEMBER_OPTIONAL, offsetof(Record, first_load_from)},
+    {"swept_until", MEMBER_OPTIONAL, offsetof(Record, swept_until)},
     {0},
 };
 
@@ -109,7 +110,7 @@ gboolean record_claim(Record *record, const Target *target, const char *identity
     if (empty && target->lane == LANE_EVENTS)
         member_set_json(&record->checkpoints[LANE_READS], NULL);
     if (empty && !ours)
-        record->first_load_from = 0;
+        record->first_load_from = record->swept_until = 0;
     member_set_text(&record->stream_id, target->stream_id);
     member_set_text(&record->entity, target->entity);
     member_set_text(&record->identity, identity);
@@ -159,6 +160,14 @@ void record_advance(Record *record, const Advance *advance)
         member_set_json(&record->checkpoints[advance->lane], json_incref(advance->checkpoint));
     record->keeps_history = advance->keeps_history;
     record->first_load_from = earlier(record->first_load_from, advance->first_load_from);
+    if (advance->swept_until)
+        record->swept_until = advance->swept_until;
+}
+
+Judging record_judging(const Record *record, const WritePlan *plan, gboolean settles_doubts)
+{
+    return (Judging){plan->fetches_doubts, settles_doubts, record->first_load_from,
+                     plan->whole ? 0 : record->swept_until};
 }
 
 gboolean record_release(Record *record, const Target *target)
@@ -177,7 +186,7 @@ void advance_hold(Advance *held, const Advance *next)
     if (next->checkpoint)
         member_set_json(&held->checkpoint, json_deep_copy(next->checkpoint));
     *held = (Advance){next->lane, held->checkpoint, next->keeps_history,
-                      earlier(held->first_load_from, next->first_load_from)};
+                      .first_load_from = earlier(held->first_load_from, next->first_load_from)};
 }
 
 void advance_clear(Advance *held)

@@ -5,6 +5,7 @@
  * gives. */
 #pragma once
 
+#include "adapters/rules/order.h"
 #include "adapters/target.h"
 #include "core/host.h"
 #include "core/members.h"
@@ -23,7 +24,7 @@ typedef struct {
     gint64 column_changes; /* counts changes to the table's columns, which is how the other lane learns of
                               them */
     gint64 staged_rows, last_snapshot;
-    gint64 first_load_from; /* see Judging */
+    gint64 first_load_from, swept_until; /* see Judging */
 
     Schema *fields;
     const Member *own; /* the driver's further members */
@@ -35,7 +36,7 @@ typedef struct {
     Lane lane;
     json_t *checkpoint; /* NULL leaves the stored one */
     gboolean keeps_history;
-    gint64 first_load_from; /* or 0 */
+    gint64 first_load_from, swept_until; /* or 0 */
 } Advance;
 
 /* Takes `stored`, which is an empty object for a table with no record. */
@@ -67,6 +68,7 @@ void record_grow(Record *record, const Schema *schema, const NameRules *rules);
 /* Takes `fields`. */
 void record_set_fields(Record *record, Schema *fields);
 void record_advance(Record *record, const Advance *advance);
+Judging record_judging(const Record *record, const WritePlan *plan, gboolean settles_doubts);
 /* Forgets the stream, if the table is still its, and says so. Column names stay, for a later stream to find.
  */
 gboolean record_release(Record *record, const Target *target);

@@ -92,9 +92,11 @@ gboolean writer_flush(Writer *writer, Tally *tally, GError **error)
     return !writer->adapter->flush || writer->adapter->flush(writer->driver, tally, error);
 }
 
-gboolean writer_finish(Writer *writer, const json_t *checkpoint, Tally *tally, GError **error)
+gboolean writer_finish(Writer *writer, Coverage coverage, const json_t *checkpoint, Tally *tally,
+                       GError **error)
 {
     Advance advance = advance_to(writer, checkpoint, TRUE);
+    advance.swept_until = plan_cover(&writer->plan, coverage);
     gboolean ok =
         writer_flush(writer, tally, error) && writer->adapter->finish(writer->driver, &advance, tally, error);
     writer->plan = plan_for(writer, NULL);

@@ -39,7 +39,8 @@ gboolean writer_write(Writer *writer, Batch *batch, const json_t *checkpoint, Ta
 gboolean writer_flush(Writer *writer, Tally *tally, GError **error);
 /* Publishes what was staged and removes what is missing. Rows that are written afterwards, such as fetched
  * ones, go straight to the table. */
-gboolean writer_finish(Writer *writer, const json_t *checkpoint, Tally *tally, GError **error);
+gboolean writer_finish(Writer *writer, Coverage coverage, const json_t *checkpoint, Tally *tally,
+                       GError **error);
 /* In its place, for a load that `compares`: discards the stage, and gives how the table's live rows differ
  * from it, as
  * {"missing", "extra", "different", "rows"}. The first three are counts. `rows` has the first `most` in a

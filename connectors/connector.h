@@ -79,7 +79,9 @@ struct Connector {
     /* Sends every row asked for, or fails: a partial read is never a success. A batch's position must carry
      * whatever the watermark needs from the start of the read. On success *watermark may be set; it must be
      * safe to start the next read from, whatever changed in the source while this one ran. ERROR_LOST_PLACE
-     * when the source no longer takes request->position. */
+     * when the source no longer takes request->position.
+     *
+     * Where events may come late, the watermark's "time" and "lag" give the read's Coverage. */
     gboolean (*read)(Source *source, const ReadRequest *request, json_t **watermark, GError **error);
     /* For `can_fetch` entities. `keys` is an array of arrays of strings, in the order of request->key. Sends
      * one row for each: the record as it is now, or a deleted row. */

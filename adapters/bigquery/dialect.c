@@ -50,7 +50,8 @@ static gboolean add_counted(SqlTable *table, const char *statement, G_GNUC_UNUSE
 static gboolean judge(SqlTable *table, SqlRows *rows, G_GNUC_UNUSED GError **error)
 {
     const BqWriter *writer = (BqWriter *)table;
-    SqlVerdict verdict = sql_verdict(table, rows, writer->record.base.first_load_from);
+    SqlVerdict verdict =
+        sql_verdict(table, record_judging(&writer->record.base, writer->plan, rows->settles_doubts));
     rows->partial = TRUE;
     bq_add(
         writer,

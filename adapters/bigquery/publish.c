@@ -7,8 +7,11 @@ const char *bq_undisturbed(const BqWriter *writer, const char *key_text)
     if (!plan_has_versions(writer->plan))
         return "TRUE";
     json_object_set_new(writer->values, "started", json_integer(writer->record.load_revision));
-    return TEXT(writer, "%s NOT IN (SELECT v.row_key FROM %s v WHERE v.revision > @started)", key_text,
-                writer->versions);
+    return TEXT(
+        writer,
+        "%s NOT IN (SELECT v.row_key FROM %s v WHERE v.revision > @started AND v.latest >= %" G_GINT64_FORMAT
+        ")",
+        key_text, writer->versions, writer->plan->spares_from);
 }
 
 /* A condition on `t`. Rows that were seen but rejected, or that an event wrote meanwhile, are not missing. */
@@ -84,14 +87,16 @@ static void remove_repeats(const BqWriter *writer, const char *staged)
         sql_key_text(&writer->sql, "s"), staged, bq_undisturbed(writer, key));
 }
 
-static gboolean remove_all(const BqWriter *writer, gint64 *deleted, GError **error)
+/* The spans of deleted rows stay, so that no late event brings those back. */
+static gboolean remove_all(const BqWriter *writer, const char *staged, gint64 *deleted, GError **error)
 {
     if (!check_removal(writer, bq_stored(writer), "TRUE", deleted, error))
         return FALSE;
     *deleted = MAX(0, *deleted - writer->record.base.staged_rows);
     bq_add(writer, "DELETE FROM %s t WHERE %s", writer->table, bq_everywhere(writer));
     if (plan_judges_versions(writer->plan))
-        bq_add(writer, "DELETE FROM %s WHERE TRUE", writer->versions);
+        bq_add(writer, "DELETE FROM %s WHERE row_key IN (SELECT %s FROM %s s)", writer->versions,
+               sql_key_text(&writer->sql, "s"), staged);
     return TRUE;
 }
 
@@ -126,7 +131,7 @@ void bq_clear_stage(BqWriter *writer)
 static gboolean remove_rows(const BqWriter *writer, const char *staged, gint64 *deleted, GError **error)
 {
     if (writer->plan->publish == PUBLISH_REPLACE)
-        return remove_all(writer, deleted, error);
+        return remove_all(writer, staged, deleted, error);
     return writer->plan->missing == MISSING_KEEP || remove_missing(writer, staged, deleted, error);
 }
 

@@ -58,11 +58,10 @@ const char *ch_key_texts(const ChWriter *writer, const char *format)
 
 const char *ch_disturbed_keys(const ChWriter *writer)
 {
-    gint64 started = writer->record.load_started_at;
-    return TEXT(writer,
-                "SELECT %s AS _weir_key FROM %s WHERE " COLUMN_REVISION " >= %d"
-                " UNION ALL SELECT _weir_key FROM %s WHERE " COLUMN_REVISION " >= %d",
-                ch_key_texts(writer, NULL), writer->table, started, writer->spans, started);
+    const char *since = TEXT(writer, COLUMN_REVISION " >= %d AND ifNull(" COLUMN_LATEST ", 0) >= %d",
+                             writer->record.load_started_at, writer->plan->spares_from);
+    return TEXT(writer, "SELECT %s AS _weir_key FROM %s WHERE %s UNION ALL SELECT _weir_key FROM %s WHERE %s",
+                ch_key_texts(writer, NULL), writer->table, since, writer->spans, since);
 }
 
 const char *ch_cursor(const ChWriter *writer, const char *format)

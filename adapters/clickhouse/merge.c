@@ -80,22 +80,29 @@ static void define_values(Merge *merge)
 /* A rejected fetch changes no span, but ends the doubt, as fetching it again would only be rejected again. */
 static void define_order(Merge *merge)
 {
-    static const SqlVersions ROW = {"_s_earliest", "_s_latest", "_s_deleted",
-                                    "_s_doubted",  "_t_found",  "if(_s_deleted, NOT _live, _live AND _same)",
-                                    "_t_earliest", "_t_latest", "_t_doubted"};
+    static const SqlVersions ROW = {"_s_earliest",
+                                    "_s_latest",
+                                    "_s_deleted",
+                                    "_s_doubted",
+                                    "_t_found",
+                                    "_live",
+                                    "if(_s_deleted, NOT _live, _live AND _same)",
+                                    "_t_earliest",
+                                    "_t_latest",
+                                    "_t_doubted"};
     const ChWriter *writer = merge->writer;
     if (!plan_has_versions(writer->plan)) {
         g_string_append(merge->terms, "0 AS _stale, 0 AS _respanned, ");
         return;
     }
     ch_append(merge->terms, "%s AS _key, ", ch_key_texts(writer, "_s%d"));
+    /* The span of a key with no row still holds against late events. */
+    const char *counts = writer->plan->whole ? "_t_found AND _v_found" : "_v_found";
     const char *const bounds[] = {"earliest", "latest", NULL};
     FOR_EACH_STRING(bound, bounds)
-        ch_append(merge->terms,
-                  "if(_t_found AND _v_found, greatest(ifNull(_r_%s, _v_%s), _v_%s), _r_%s) AS _t_%s, ", bound,
-                  bound, bound, bound, bound);
-    Judging judging = {writer->plan->fetches_doubts, merge->waiting->settles_doubts,
-                       writer->record.base.first_load_from};
+        ch_append(merge->terms, "if(%s, greatest(ifNull(_r_%s, _v_%s), _v_%s), _r_%s) AS _t_%s, ", counts,
+                  bound, bound, bound, bound, bound);
+    Judging judging = record_judging(&writer->record.base, writer->plan, merge->waiting->settles_doubts);
     SqlVerdict verdict = order_judge_in_sql(&judging, &ROW, writer->sql.texts);
     ch_append(
         merge->terms,
@@ -209,7 +216,7 @@ static gboolean add_spans(ChWriter *writer, Merge *merge, GError **error)
                "_respanned AND _exists AND NOT (_differs OR _older OR _doubted OR _t_doubted)", error);
 }
 
-/* A version that arrives late goes below the newest, unless the table has it already. */
+/* A version that arrives late goes below the newest, if there is one, unless the table has it already. */
 static gboolean add_late(ChWriter *writer, Merge *merge, GError **error)
 {
     FOR_EACH(const SqlColumn, column, writer->sql.columns)
@@ -218,10 +225,10 @@ static gboolean add_late(ChWriter *writer, Merge *merge, GError **error)
     ch_append(put(merge, COLUMN_DELETED_AT), "if(_s_deleted, %s, NULL)", merge->stamp);
     ch_append(put(merge, COLUMN_VERSION), "least(_s_earliest, _t_version - 1)");
     const char *unseen = TEXT(writer,
-                              "_stale AND NOT _s_rejected AND (_image, _s_deleted) NOT IN"
+                              "_stale AND NOT _s_rejected AND (_exists OR %d) AND (_image, _s_deleted) NOT IN"
                               " (SELECT %s, " COLUMN_DELETED_AT " IS NOT NULL FROM %s WHERE %s)",
-                              ch_image(writer, ch_column_list(writer)), merge->waiting->into,
-                              ch_is_awaited(writer, merge->waiting));
+                              (gint64)writer->plan->whole, ch_image(writer, ch_column_list(writer)),
+                              merge->waiting->into, ch_is_awaited(writer, merge->waiting));
     return run(writer, merge, merge->waiting->into, unseen, error);
 }
 

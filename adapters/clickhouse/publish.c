@@ -132,6 +132,23 @@ static gboolean gained_columns(const ChWriter *writer)
     return FALSE;
 }
 
+/* The markers of deleted rows go with the table, so their spans move to the narrow one. */
+static gboolean keep_spans(ChWriter *writer, const ChWaiting *stage, GError **error)
+{
+    if (writer->plan->order != ORDER_SPAN || !writer->plan->key)
+        return TRUE;
+    const char *sql = TEXT(writer,
+                           "INSERT INTO %s SELECT * FROM (SELECT _weir_key, max(" COLUMN_EARLIEST
+                           "), max(" COLUMN_LATEST "), 0 FROM"
+                           " (SELECT %s AS _weir_key, " COLUMN_EARLIEST ", " COLUMN_LATEST
+                           " FROM %s WHERE " COLUMN_LATEST " IS NOT NULL AND NOT (%s)"
+                           " UNION ALL SELECT _weir_key, " COLUMN_EARLIEST ", " COLUMN_LATEST
+                           " FROM %s) GROUP BY _weir_key) WHERE 1",
+                           writer->spans, ch_key_texts(writer, NULL), writer->table,
+                           ch_is_awaited(writer, stage), writer->spans);
+    return ch_insert_waiting(writer, stage, sql, error);
+}
+
 /* Gives the empty shadow those of the table's rows that stay. */
 static gboolean carry_over(ChWriter *writer, const ChWaiting *stage, Tally *tally, GError **error)
 {
@@ -142,7 +159,8 @@ static gboolean carry_over(ChWriter *writer, const ChWaiting *stage, Tally *tall
         if (!ch_count(writer, writer->table, "1", &stored, error))
             return FALSE;
         tally->deleted += MAX(0, stored - read);
-        return plan_check_removal(writer->plan, read, stored, stored, error);
+        return plan_check_removal(writer->plan, read, stored, stored, error) &&
+               keep_spans(writer, stage, error);
     }
     return (gained_columns(writer) ? ch_copy_filled(writer, stage, error)
                                    : ch_run(writer, error, "ALTER TABLE %s ATTACH PARTITION ALL FROM %s",

@@ -184,11 +184,13 @@ static void append_version_id(const MongoWriter *writer, const Entry *entry)
     bson_append_document_end(entry->replacement, &id);
 }
 
-/* A row is added when it differs from its key's newest. One that arrives late goes below that, as history. */
+/* A row is added when it differs from its key's newest. One that arrives late goes below that, if there is
+ * one. */
 static void prepare_version(const MongoWriter *writer, Entry *entry, gboolean current)
 {
     const Row *row = &entry->row;
-    if (!row->is_new && (current ? is_stored_as(writer, entry, entry->stored) : entry->seen))
+    gboolean is_alone = !entry->stored && !writer->plan->whole;
+    if (!row->is_new && (current ? is_stored_as(writer, entry, entry->stored) : entry->seen || is_alone))
         return;
     gint64 version = entry->highest_version + 1;
     if (plan_has_versions(writer->plan) && row->document)
@@ -213,9 +215,10 @@ static gboolean judge(const MongoWriter *writer, Entry *entry)
     }
     gboolean live = entry->stored && !is_marked(entry->stored);
     gboolean agrees = row->version.deleted ? !live : is_stored_as(writer, entry, entry->stored);
-    Judging judging = {writer->plan->fetches_doubts, row->batch && row->batch->settles_doubts,
-                       writer->record.base.first_load_from};
-    Verdict verdict = order_judge(&judging, &row->version, entry->stored != NULL, agrees, &entry->known.span);
+    Judging judging =
+        record_judging(&writer->record.base, writer->plan, row->batch && row->batch->settles_doubts);
+    Presence presence = live ? PRESENCE_LIVE : entry->stored ? PRESENCE_MARKED : PRESENCE_NONE;
+    Verdict verdict = order_judge(&judging, &row->version, presence, agrees, &entry->known.span);
     entry->records_span = verdict != VERDICT_OLDER;
     return verdict == VERDICT_CURRENT;
 }

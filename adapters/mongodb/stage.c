@@ -51,7 +51,8 @@ gint64 mongo_find_missing(const MongoWriter *writer, GError **error)
     g_autofree char *removable = mongo_removable_keys(writer);
     g_autofree char *rejected =
         mongo_format("'table_name': %S, 'last_seen_at': {'$gte': %T}", writer->target->table, started);
-    g_autofree char *written = mongo_format("'written_at': {'$gte': %T}", started);
+    g_autofree char *written = mongo_format("'written_at': {'$gte': %T}, 'latest': {'$gte': %d}", started,
+                                            writer->plan->spares_from);
     g_autofree char *window = within_window(writer);
     g_autoptr(GString) stages = g_string_append(g_string_new(window), removable);
     append_absence(stages, writer->stage, staged_key, "");

@@ -223,7 +223,7 @@ static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GE
            (!staged || stage_publish(writer, tally, error)) && clear_columns(writer, error) &&
            keys_build(writer, error) && keys_index_layout(writer, writer->sql.name, error) &&
            latest_refresh(writer, error) && count_rows(writer, tally, error) &&
-           end_read(writer, advance, error);
+           versions_note_sweep(writer, advance->swept_until, error) && end_read(writer, advance, error);
 }
 
 /* The comparing takes no lock, so events go on landing. */

@@ -198,6 +198,7 @@ gboolean ledger_commit(Ledger *ledger, Pg *pg, const Advance *advance, GError **
     json_t *value;
     /* This transaction may have made or rewritten the table, so its identity is taken anew. */
     json_object_del(changes, "identity");
+    json_object_del(changes, "swept_until"); /* versions.c keeps it */
     json_object_foreach(changes, key, value) {
         gboolean is_plain = json_is_string(value) || json_is_null(value);
         g_autofree char *text = is_plain ? g_strdup(json_string_value(value)) : json_to_text(value);

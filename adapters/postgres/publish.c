@@ -12,8 +12,10 @@ static const char *is_undisturbed(const PgWriter *writer, const char *row)
              writer->ledger.rejects, writer->target->table, started, key);
     return !plan_has_versions(writer->plan)
                ? unrejected
-               : TEXT(writer, "%s AND NOT EXISTS (SELECT FROM %s v WHERE v.key = %s AND v.written_at >= %L)",
-                      unrejected, writer->versions, key, started);
+               : TEXT(
+                     writer,
+                     "%s AND NOT EXISTS (SELECT FROM %s v WHERE v.key = %s AND v.written_at >= %L AND v.latest >= %d)",
+                     unrejected, writer->versions, key, started, writer->plan->spares_from);
 }
 
 /* That the read did not find the row of `t` unchanged. */

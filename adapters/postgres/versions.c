@@ -3,6 +3,9 @@
  * one span for all. */
 #include "adapters/postgres/writer.h"
 
+/* The ledger has no column for the record's `swept_until`. It is the entry of this key, which no row has. */
+#define EVERY_KEY "''"
+
 gboolean versions_make(const PgWriter *writer, GError **error)
 {
     g_autoptr(PGresult) found =
@@ -46,7 +49,13 @@ gboolean versions_judge(const PgWriter *writer, const char *relation, const SqlR
     gint64 from = writer->record->first_load_from, until = writer->ledger.first_load_until;
     const char *compared =
         sql_compared(table, rows, TEXT(writer, ", s._weir_row, %s AS _weir_key", sql_key_text(table, "s")));
-    SqlVerdict verdict = sql_verdict(table, rows, from);
+    g_autoptr(PGresult) swept =
+        pg_queryf(writer->pg, error, "SELECT max(latest) FROM %s WHERE key = " EVERY_KEY, writer->versions);
+    if (!swept)
+        return FALSE;
+    writer->record->swept_until = pg_int(swept, 0, 0);
+    SqlVerdict verdict =
+        sql_verdict(table, record_judging(writer->record, writer->plan, rows->settles_doubts));
     return pg_runf(
         writer->pg, NULL, error,
         "WITH judged AS MATERIALIZED (SELECT _weir_row, _weir_key, _weir_found, _weir_live, _weir_same, " VERSION_COLUMNS
@@ -59,6 +68,13 @@ gboolean versions_judge(const PgWriter *writer, const char *relation, const SqlR
         " UPDATE %s SET _weir_stale = true WHERE ctid = ANY (ARRAY(SELECT _weir_row FROM judged WHERE %s))",
         until, from, until, compared, writer->versions, writer->versions, verdict.earliest, verdict.latest,
         verdict.doubted, verdict.older, relation, verdict.stale);
+}
+
+gboolean versions_note_sweep(const PgWriter *writer, gint64 until, GError **error)
+{
+    return !until || pg_runf(writer->pg, NULL, error,
+                             "INSERT INTO %s VALUES (" EVERY_KEY ", %d, %d, false, now())" UPSERT,
+                             writer->versions, until, until);
 }
 
 gboolean versions_skip(PgWriter *writer, const Batch *batch, gboolean *allowed, GError **error)

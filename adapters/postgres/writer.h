@@ -58,6 +58,7 @@ typedef struct {
 gboolean versions_make(const PgWriter *writer, GError **error);
 /* Marks the waiting rows that must not become current as _weir_stale, and records the others' versions. */
 gboolean versions_judge(const PgWriter *writer, const char *relation, const SqlRows *rows, GError **error);
+gboolean versions_note_sweep(const PgWriter *writer, gint64 until, GError **error);
 /* Sets *allowed when the batch can go straight in with no version kept for each row, and records its span. */
 gboolean versions_skip(PgWriter *writer, const Batch *batch, gboolean *allowed, GError **error);
 json_t *versions_doubts(gpointer driver, GError **error);

@@ -108,6 +108,7 @@ static void decide_read(WritePlan *plan, const Mode *mode, const Load *load, con
         plan->window_from = load->window_from;
     }
     plan->reading = load->resumed ? READING_RESUMED : READING_NEW;
+    plan->whole = load->whole;
     plan->missing = choose_missing(plan, mode, load, sweeps);
     plan->publish = choose_publish(plan, mode, load, table, merges_repeats);
     plan->guard = choose_guard(plan, mode, load);
@@ -135,6 +136,17 @@ WritePlan plan_decide(const Mode *mode, const Load *load, const TableState *tabl
     if (load)
         decide_read(&plan, mode, load, table, support);
     return plan;
+}
+
+/* Say a read began at 100, and a list may lag by 30. A record from 80 that it lacks may just not have shown
+ * yet, so only an event from before 70 can be dropped. But a fetch tells for certain, and loses nothing. */
+gint64 plan_cover(WritePlan *plan, Coverage coverage)
+{
+    gboolean sweeps = plan->whole && plan->missing != MISSING_KEEP && !plan->window_column;
+    if (!sweeps || !plan->key || plan->order != ORDER_SPAN || coverage.began <= coverage.lag)
+        return 0;
+    plan->spares_from = coverage.began - coverage.lag;
+    return plan->fetches_doubts ? coverage.began : plan->spares_from;
 }
 
 /* What the driver cannot do, and what to change; NULL if there is nothing. */

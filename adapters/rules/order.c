@@ -9,7 +9,7 @@ static void widen(Span *span, gint64 earliest, gint64 latest)
     span->known = TRUE;
 }
 
-Verdict order_judge(const Judging *judging, const RowVersion *row, gboolean found, gboolean agrees,
+Verdict order_judge(const Judging *judging, const RowVersion *row, Presence presence, gboolean agrees,
                     Span *span)
 {
     gboolean newer = !span->known || row->earliest > span->latest;
@@ -17,9 +17,14 @@ Verdict order_judge(const Judging *judging, const RowVersion *row, gboolean foun
      */
     if (!newer && (judging->settles_doubts || row->latest < span->earliest))
         return VERDICT_OLDER;
+    gboolean swept = judging->swept_until && row->latest < judging->swept_until &&
+                     presence != PRESENCE_LIVE && !row->deleted;
+    if (swept && !judging->fetches_doubts)
+        return VERDICT_OLDER;
     gboolean disputed = judging->fetches_doubts && !newer && !agrees;
     gboolean predates_load = judging->first_load_from && row->latest < judging->first_load_from;
-    gboolean unexpected = predates_load && !span->known && !found && !row->deleted;
+    gboolean unexpected =
+        swept || (predates_load && !span->known && presence == PRESENCE_NONE && !row->deleted);
     span->doubted =
         judging->fetches_doubts && (row->doubted || disputed || unexpected || (!newer && span->doubted));
     widen(span, disputed ? span->earliest : row->earliest, row->latest);
@@ -46,6 +51,11 @@ SqlVerdict order_judge_in_sql(const Judging *judging, const SqlVersions *row, GP
             ? "FALSE"
             : TEXT("(%s < %" G_GINT64_FORMAT " AND %s IS NULL AND NOT %s AND NOT %s)", row->latest,
                    judging->first_load_from, row->stored_latest, row->found, row->deleted);
+    if (judging->swept_until) {
+        const char **joined = judging->fetches_doubts ? &unexpected : &older;
+        *joined = TEXT("(%s OR (%s < %" G_GINT64_FORMAT " AND NOT %s AND NOT %s))", *joined, row->latest,
+                       judging->swept_until, row->live, row->deleted);
+    }
     return (SqlVerdict){
         .older = older,
         .stale = TEXT("(%s OR %s)", older, disputed),

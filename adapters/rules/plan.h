@@ -72,6 +72,7 @@ typedef struct {
     gboolean fetches_doubts; /* a row whose order is unknown can be fetched again */
 
     Reading reading;
+    gboolean whole; /* these are all the source's rows, so none is an event that comes late */
     Publish publish;
     Match on_match;
     Missing missing;
@@ -81,8 +82,10 @@ typedef struct {
     gboolean keeps_higher_cursor; /* a row does not replace a stored one whose cursor is higher */
     gboolean rebuilds; /* the stored rows may have another key, so the table is refitted only at the end */
     gboolean spares_marked; /* a marked row is the only record of itself, and cannot be missing */
-    gboolean mends;         /* someone else may have changed the table, even stored a key twice */
-    GStrv cleared;          /* columns whose stored values go. Those rows get a new _weir_synced_at */
+    gint64
+        spares_from; /* nor can a row that an event wrote during the read, unless its span ends before this */
+    gboolean mends;  /* someone else may have changed the table, even stored a key twice */
+    GStrv cleared;   /* columns whose stored values go. Those rows get a new _weir_synced_at */
     GStrv added; /* under APPLY_APPEND_UNSEEN: columns to fill in stored rows, so that they do not look new */
     const char *window_column, *window_from; /* if set, only a row on or after that day can be missing */
     const char *confirmation;                /* the command that lifts the guard */

@@ -94,7 +94,8 @@ static gboolean merge(SqlTable *table, const SqlRows *rows, GError **error)
         error);
 }
 
-/* A row that arrives late goes below its key's newest, unless the history has those values already. */
+/* A row that arrives late goes below its key's newest, unless the history has those values already. With
+ * nothing above it, it would count as the newest. */
 static const char *late_versions(const SqlTable *table, const char *compared)
 {
     const char *key = sql_key_text(table, "s");
@@ -104,7 +105,8 @@ static const char *late_versions(const SqlTable *table, const char *compared)
     return select_rows(
         table,
         "CASE WHEN s._weir_found THEN LEAST(s._weir_earliest, s._weir_newest - 1) ELSE s._weir_earliest END",
-        SQL(table, "%s s WHERE s._weir_stale AND %s NOT IN (%s)", compared, key, known));
+        SQL(table, "%s s WHERE s._weir_stale AND %s AND %s NOT IN (%s)", compared,
+            table->plan->whole ? "TRUE" : "s._weir_found", key, known));
 }
 
 static gboolean append_changed(SqlTable *table, const SqlRows *rows, GError **error)
@@ -197,7 +199,7 @@ gboolean sql_apply(SqlTable *table, SqlRows rows, GError **error)
     }
 }
 
-SqlVerdict sql_verdict(const SqlTable *table, const SqlRows *rows, gint64 first_load_from)
+SqlVerdict sql_verdict(const SqlTable *table, Judging judging)
 {
     static const SqlVersions COMPARED = {
         "_weir_earliest",
@@ -205,12 +207,12 @@ SqlVerdict sql_verdict(const SqlTable *table, const SqlRows *rows, gint64 first_
         "_weir_deleted",
         "_weir_doubted",
         "_weir_found",
+        "_weir_live",
         "(CASE WHEN _weir_deleted THEN NOT _weir_live ELSE _weir_live AND _weir_same END)",
         "_weir_since",
         "_weir_until",
         "_weir_was_doubted"};
-    return order_judge_in_sql(&(Judging){table->plan->fetches_doubts, rows->settles_doubts, first_load_from},
-                              &COMPARED, table->texts);
+    return order_judge_in_sql(&judging, &COMPARED, table->texts);
 }
 
 const char *sql_in_window(const SqlTable *table, const char *window_from)

@@ -12,7 +12,7 @@ gboolean sql_apply(SqlTable *table, SqlRows rows, GError **error);
 gboolean sql_insert(SqlTable *table, const SqlRows *rows, GError **error);
 /* The verdict on a row of sql_compared() that also has _weir_since, _weir_until and _weir_was_doubted: its
  * key's span. */
-SqlVerdict sql_verdict(const SqlTable *table, const SqlRows *rows, gint64 first_load_from);
+SqlVerdict sql_verdict(const SqlTable *table, Judging judging);
 
 /* A condition on `t`: the read could have brought it. It leaves out the rows before its window. */
 const char *sql_in_window(const SqlTable *table, const char *window_from);

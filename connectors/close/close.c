@@ -174,7 +174,7 @@ static gboolean read_by_search(Records *records, const ReadRequest *request, jso
     /* The last rows are past the last position, and going on from that would send them again. */
     if (!rows_checkpoint(records->rows, NULL, error) || !rows_flush(records->rows, error))
         return FALSE;
-    *watermark = json_pack("{sI}", "time", (json_int_t)walk.started);
+    *watermark = http_watermark(records->spec->cursor, walk.started);
     return TRUE;
 }
 

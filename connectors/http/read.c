@@ -21,6 +21,11 @@ typedef struct {
     gboolean in_feed;
 } ManifestRead;
 
+json_t *http_watermark(const CursorSpec *cursor, gint64 time)
+{
+    return json_pack("{sI sI}", "time", (json_int_t)time, "lag", (json_int_t)(cursor ? cursor->overlap : 0));
+}
+
 gint64 http_read_since(const CursorSpec *cursor, const json_t *watermark, gint64 least_overlap)
 {
     gint64 since = cursor ? json_int(watermark, "time") - MAX(cursor->overlap, least_overlap) : 0;
@@ -287,7 +292,6 @@ gboolean http_read(HttpSource *source, const EntitySpec *spec, const ReadRequest
         return FALSE;
     /* Whatever changed after the first request may have been passed by, so the next read starts there. */
     gint64 complete_until = reading.until ? MIN(reading.started, reading.until) : reading.started;
-    if (spec->cursor)
-        *watermark = json_pack("{sI}", "time", (json_int_t)complete_until);
+    *watermark = http_watermark(spec->cursor, complete_until);
     return TRUE;
 }

@@ -47,6 +47,12 @@ typedef struct {
     const char *window_column, *window_from;
 } Load;
 
+/* When a whole read began, by the source's clock, and how long a new record may take to show in one. All 0
+ * if the source does not say. */
+typedef struct {
+    gint64 began, lag;
+} Coverage;
+
 TableKind table_kind(gboolean incremental, const char *write_mode);
 gboolean table_keeps_history(TableKind kind);
 /* Whether the table has one row for each key, and a constraint that says so. */

@@ -101,7 +101,8 @@ static gboolean copy_and_finish(Run *run, GError **error)
     if (!copy_rows(run, error))
         return FALSE;
     g_autoptr(json_t) checkpoint = progress_final_checkpoint(&run->progress, run->watermark);
-    return run->job->unfinished || transfer_finish(run->transfer, checkpoint, &run->tally, error);
+    return run->job->unfinished ||
+           transfer_finish(run->transfer, run->watermark, checkpoint, &run->tally, error);
 }
 
 /* A fetch settles a doubt once the source's clock has moved on from it. */

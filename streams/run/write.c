@@ -32,9 +32,13 @@ gboolean transfer_flush(Transfer *transfer, Tally *tally, GError **error)
     return writer_flush(transfer->writer, tally, error);
 }
 
-gboolean transfer_finish(Transfer *transfer, const json_t *checkpoint, Tally *tally, GError **error)
+gboolean transfer_finish(Transfer *transfer, const json_t *watermark, const json_t *checkpoint, Tally *tally,
+                         GError **error)
 {
-    return writer_finish(transfer->writer, checkpoint, tally, error);
+    Coverage coverage = {0};
+    if (json_object_get(watermark, "lag"))
+        coverage = (Coverage){json_int(watermark, "time"), json_int(watermark, "lag")};
+    return writer_finish(transfer->writer, coverage, checkpoint, tally, error);
 }
 
 json_t *transfer_compare(Transfer *transfer, const json_t *checkpoint, guint most, Tally *tally,

@@ -15,7 +15,8 @@ gboolean transfer_write(Transfer *transfer, Batch *batch, const json_t *checkpoi
                         GError **error);
 /* Stores the batches that the destination has held back, if any. */
 gboolean transfer_flush(Transfer *transfer, Tally *tally, GError **error);
-gboolean transfer_finish(Transfer *transfer, const json_t *checkpoint, Tally *tally, GError **error);
+gboolean transfer_finish(Transfer *transfer, const json_t *watermark, const json_t *checkpoint, Tally *tally,
+                         GError **error);
 /* In place of transfer_finish(), for a load that `compares`. */
 json_t *transfer_compare(Transfer *transfer, const json_t *checkpoint, guint most, Tally *tally,
                          GError **error);

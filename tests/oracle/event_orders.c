@@ -38,7 +38,8 @@ static void apply_row(Model *model, const Judging *judging, const Batch *batch, 
                                                               : batch_value(batch, given[column]));
     gboolean agrees =
         version->deleted ? !stored->live : stored->live && memcmp(cells, stored->cells, COLUMNS) == 0;
-    if (order_judge(judging, version, stored->found, agrees, &stored->span) != VERDICT_CURRENT)
+    Presence presence = stored->live ? PRESENCE_LIVE : stored->found ? PRESENCE_MARKED : PRESENCE_NONE;
+    if (order_judge(judging, version, presence, agrees, &stored->span) != VERDICT_CURRENT)
         return;
     stored->live = !version->deleted;
     stored->found = stored->live || model->plan.deletes != DELETES_REMOVE;
@@ -48,7 +49,7 @@ static void apply_row(Model *model, const Judging *judging, const Batch *batch, 
 
 static void apply_batch(Model *model, Batch *batch, gint64 first_load_from)
 {
-    Judging judging = {model->plan.fetches_doubts, batch->settles_doubts, first_load_from};
+    Judging judging = {model->plan.fetches_doubts, batch->settles_doubts, .first_load_from = first_load_from};
     g_autoptr(GPtrArray) rounds = plan_rounds(&model->plan, batch, TRUE);
     FOR_EACH(const GArray, rows, rounds)
         for (guint i = 0; i < rows->len; i++)
@@ -106,7 +107,8 @@ static gboolean load(Model *model, Writer *writer, GError **error)
     apply_batch(model, batch, 0);
     Tally tally = {0};
     return writer_begin(writer, &WHOLE, model->schema, NULL, error) &&
-           writer_write(writer, batch, NULL, &tally, error) && writer_finish(writer, NULL, &tally, error);
+           writer_write(writer, batch, NULL, &tally, error) &&
+           writer_finish(writer, (Coverage){0}, NULL, &tally, error);
 }
 
 static gboolean send_events(Model *model, Writer *writer, GError **error)

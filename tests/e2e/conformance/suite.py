@@ -4,6 +4,7 @@ import pytest
 
 from conformance.events import Events
 from conformance.kills import Kills
+from conformance.late import Late
 from conformance.log import Log
 from conformance.modes import Modes
 from conformance.upgrade import Upgrade
@@ -12,7 +13,7 @@ from conformance.verify import Verify
 from harness.tripwire import Tripwire
 
 
-class Conformance(Modes, Values, Events, Kills, Log, Verify, Upgrade):
+class Conformance(Modes, Values, Events, Late, Kills, Log, Verify, Upgrade):
     @pytest.fixture
     def wire(self, warehouse):
         with Tripwire(warehouse.port) as wire:

@@ -204,6 +204,38 @@ TEST(usual_flows_get_the_plans_that_the_manual_describes)
     }
 }
 
+TEST(only_a_whole_read_that_removes_rows_speaks_for_the_keys_that_it_lacks)
+{
+    const struct {
+        Mode mode;
+        Load load;
+        gint64 swept_until, spares_from;
+    } cases[] = {
+        {{TABLE_CURRENT, .sweep = TRUE}, {.whole = TRUE}, 70, 70},
+        {{TABLE_CURRENT, .sweep = TRUE, .can_fetch = TRUE}, {.whole = TRUE}, 100, 70},
+        {{.kind = TABLE_CURRENT}, {.whole = TRUE, .sweeps = TRUE}, 70, 70},
+        {{.kind = TABLE_VERSIONS}, {.whole = TRUE, .rebuild = TRUE}, 70, 70},
+        {{.kind = TABLE_LAST_READ}, {.whole = TRUE}, 70, 70},
+        {{.kind = TABLE_CURRENT}, {.whole = TRUE}, 0, 0},
+        {{TABLE_CURRENT, .sweep = TRUE}, {.whole = FALSE}, 0, 0},
+        {{TABLE_CURRENT, .sweep = TRUE, .follows = TRUE}, {.whole = TRUE}, 0, 0},
+        {{TABLE_CURRENT, .windowed = TRUE},
+         {.whole = TRUE, .window_column = "day", .window_from = "2027-01-01"},
+         0,
+         0},
+        {{.kind = TABLE_SNAPSHOTS}, {.whole = TRUE, .rebuild = TRUE}, 0, 0},
+    };
+    for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
+        Mode mode = cases[i].mode;
+        mode.key = KEY;
+        mode.versioned = TRUE;
+        WritePlan plan = plan_decide(&mode, &cases[i].load, &FILLED, &ANY);
+        assert_int_equal(plan_cover(&plan, (Coverage){0}), 0);
+        assert_int_equal(plan_cover(&plan, (Coverage){.began = 100, .lag = 30}), cases[i].swept_until);
+        assert_int_equal(plan.spares_from, cases[i].spares_from);
+    }
+}
+
 static char *refusal(Mode mode, const TableState *table, Support support)
 {
     g_autoptr(GError) error = NULL;
@@ -260,6 +292,7 @@ int main(void)
         cmocka_unit_test(the_reachable_plans_are_known),
         cmocka_unit_test(every_reachable_plan_keeps_the_promises_of_its_mode),
         cmocka_unit_test(usual_flows_get_the_plans_that_the_manual_describes),
+        cmocka_unit_test(only_a_whole_read_that_removes_rows_speaks_for_the_keys_that_it_lacks),
         cmocka_unit_test(a_driver_with_no_query_engine_declines_what_it_cannot_do),
         cmocka_unit_test(a_plan_that_would_harm_stored_rows_is_refused),
         cmocka_unit_test(the_guard_stops_a_removal_that_looks_like_a_broken_source),

@@ -17,7 +17,7 @@ TEST(tokens_lead_on_through_empty_pages)
     assert_asked(rig, "GET /i\nGET /i?at=a%26b\nGET /i?at=9007199254740993\n");
     assert_rows(rig, "n=1\nn=2\n");
     assert_int_equal(json_array_size(rig->positions), 1);
-    assert_null(rig->watermark);
+    assert_true(json_int(rig->watermark, "time") > 0 && json_int(rig->watermark, "lag") == 0);
 }
 
 TEST(offsets_overlap_stop_at_the_total_and_stay_numbers_in_json)
