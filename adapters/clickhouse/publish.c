@@ -83,7 +83,9 @@ static const char *removal_value(const ChWriter *writer, const ChWaiting *stage,
         return TEXT(writer,
                     "greatest(ifNull(%I, 0), (SELECT ifNull(minOrNull(" COLUMN_EARLIEST "), %d) FROM %s))",
                     name, writer->record.load_started_at, stage->from);
-    gboolean stays = marks || g_str_equal(json_text(column, "sorts"), "1");
+    /* A marked row keeps all that it had. A history's mark is a new row, with only the selected columns. */
+    gboolean stays = writer->plan->missing == MISSING_MARK || g_str_equal(json_text(column, "sorts"), "1") ||
+                     (marks && (ch_has_column(writer, name) || g_str_equal(name, COLUMN_DOUBTED)));
     return TEXT(writer, stays ? "%I" : "defaultValueOfArgumentType(%I)", name);
 }
 

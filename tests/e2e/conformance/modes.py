@@ -94,6 +94,16 @@ class Modes:
             assert site.run()[0]["rowsDeleted"] == 1
         assert (warehouse.newest if write_mode == "append" else warehouse.live)("events", "eventName") == [("kept",), ("old",)]
 
+    def test_a_delete_version_has_no_value_of_a_deselected_or_dropped_column(self, site, warehouse):
+        site.source.sql("CREATE TABLE t (id int PRIMARY KEY, kept text, secret text, dropped text); INSERT INTO t VALUES (1, 'k', 's', 'd')")
+        keys = dict(sync=sync("incremental", "append"), resync={"sweep_deletes": True})
+        site.push(**keys)
+        site.run()
+        site.source.sql("ALTER TABLE t DROP dropped; DELETE FROM t")
+        site.push(**keys, layouts=[{"entity": "t", "exclude_columns": ["secret"]}])
+        site.backfill()
+        assert warehouse.rows("t", "_weir_version", "kept", "secret", "dropped") == [(1, "k", "s", "d"), (2, "k", None, None)]
+
     def test_a_failed_or_empty_read_does_not_empty_an_overwritten_table(self, site, warehouse):
         site.source.sql("CREATE TABLE t AS SELECT generate_series(1, 3) AS n; CREATE VIEW v AS SELECT 6 / n AS id FROM t")
         site.push(sync=sync("full", "overwrite", batch_size=1), layouts=[{"entity": "v", "primary_key": ["id"]}])
