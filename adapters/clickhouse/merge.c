@@ -125,10 +125,11 @@ static void define_change(Merge *merge)
     if (plan_numbers_versions(plan))
         g_string_append(merge->terms, "0 AS _removes, NOT _stale AND (NOT _exists OR _differs) AS _changes");
     else
-        ch_append(merge->terms,
-                  "_s_deleted AND %d AS _removes, NOT _stale AND multiIf(_removes, _exists,"
-                  " _exists, _differs AND %s, NOT (_s_deleted AND notEmpty(_s_absent))) AS _changes",
-                  (gint64)(plan->deletes == DELETES_REMOVE), updates);
+        ch_append(
+            merge->terms,
+            "_s_deleted AND %d AS _removes, NOT _stale AND multiIf(_removes, _exists,"
+            " _exists, _differs AND (NOT _live OR %s), NOT (_s_deleted AND notEmpty(_s_absent))) AS _changes",
+            (gint64)(plan->deletes == DELETES_REMOVE), updates);
 }
 
 /* A new revision replaces the whole row, so it must bring along the columns that the source does not have. */

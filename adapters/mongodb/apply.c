@@ -142,7 +142,8 @@ static gboolean wants_update(const MongoWriter *writer, const Entry *entry)
         return !is_marked(entry->stored);
     gboolean is_lower =
         writer->plan->keeps_higher_cursor && row_order(writer, row->document, entry->stored) < 0;
-    return writer->plan->on_match != MATCH_KEEP && !is_lower && !is_stored_as(writer, entry, entry->stored);
+    gboolean stays = !is_marked(entry->stored) && (writer->plan->on_match == MATCH_KEEP || is_lower);
+    return !stays && !is_stored_as(writer, entry, entry->stored);
 }
 
 static void prepare_current(const MongoWriter *writer, Entry *entry)

@@ -22,7 +22,7 @@ typedef enum {
     ORDER_LOG,     /* the same, where events come in order, once, and are never older than a read's rows */
 } Order;
 
-/* What a merged row does to a stored one that differs. */
+/* What a merged row does to a stored one that differs. A marked row is never kept: its key has come back. */
 typedef enum {
     MATCH_KEEP,
     MATCH_UPDATE,
@@ -79,7 +79,7 @@ typedef struct {
     Guard guard;
     Expect expect;
     GStrv repeats_by; /* of waiting rows that share these columns, only the newest counts; or NULL */
-    gboolean keeps_higher_cursor; /* a row does not replace a stored one whose cursor is higher */
+    gboolean keeps_higher_cursor; /* a row does not replace a live one whose cursor is higher */
     gboolean rebuilds; /* the stored rows may have another key, so the table is refitted only at the end */
     gboolean spares_marked; /* a marked row is the only record of itself, and cannot be missing */
     gint64

@@ -56,9 +56,12 @@ static const char *update_clause(const SqlTable *table, const SqlRows *rows)
     GString *sql = g_string_new(NULL);
     g_string_append_printf(sql, " WHEN MATCHED AND (NOT %s OR (%s) = %s)", dialect->has_values(table, values),
                            sql_is_live(table), is_deleted(table));
-    if (table->plan->keeps_higher_cursor) {
+    if (table->plan->on_match == MATCH_KEEP) {
+        g_string_append_printf(sql, " AND NOT (%s)", sql_is_live(table));
+    } else if (table->plan->keeps_higher_cursor) {
         const char *cursor = sql_column(table, table->plan->cursor)->name;
-        g_string_append_printf(sql, " AND COALESCE(s.%s >= t.%s, TRUE)", cursor, cursor);
+        g_string_append_printf(sql, " AND COALESCE(s.%s >= t.%s OR NOT (%s), TRUE)", cursor, cursor,
+                               sql_is_live(table));
     }
     g_string_append_printf(sql, " THEN UPDATE SET " COLUMN_SYNCED_AT " = %s", dialect->now);
     FOR_EACH(const SqlColumn, column, table->columns)
@@ -89,8 +92,7 @@ static gboolean merge(SqlTable *table, const SqlRows *rows, GError **error)
         SQL(table,
             "MERGE INTO %s t USING %s s ON %s AND %s%s%s WHEN NOT MATCHED%s THEN INSERT (%s) VALUES (%s)",
             table->name, relation, sql_same_key(table), rows->within ? rows->within : "TRUE", deletes,
-            table->plan->on_match == MATCH_KEEP ? "" : update_clause(table, rows), inserts,
-            inserted_columns(table), inserted_values(table)),
+            update_clause(table, rows), inserts, inserted_columns(table), inserted_values(table)),
         error);
 }
 

@@ -104,6 +104,17 @@ class Modes:
         site.backfill()
         assert warehouse.rows("t", "_weir_version", "kept", "secret", "dropped") == [(1, "k", "s", "d"), (2, "k", None, None)]
 
+    def test_ignore_keeps_a_live_row_but_takes_one_that_returns_after_its_delete(self, site, warehouse):
+        site.source.sql(ITEMS.format("items"))
+        site.push(source={"type": "database", "query": "SELECT * FROM items"}, table={"table_name": "t"}, sync=sync("full", delete_mode="soft"),
+                  conflict={"key_columns": ["id"], "strategy": "ignore"}, resync={"sweep_deletes": True})
+        site.run()
+        site.source.sql("DELETE FROM items WHERE id > 1")
+        assert site.run()[0]["rowsDeleted"] == 2
+        site.source.sql("UPDATE items SET name = 'ignored'; INSERT INTO items VALUES (2, 'b'), (3, 'back')")
+        site.run()
+        assert warehouse.live("t", "id", "name") == [(1, "a"), (2, "b"), (3, "back")]
+
     def test_a_failed_or_empty_read_does_not_empty_an_overwritten_table(self, site, warehouse):
         site.source.sql("CREATE TABLE t AS SELECT generate_series(1, 3) AS n; CREATE VIEW v AS SELECT 6 / n AS id FROM t")
         site.push(sync=sync("full", "overwrite", batch_size=1), layouts=[{"entity": "v", "primary_key": ["id"]}])
