@@ -57,8 +57,7 @@ static gboolean append_all(ChWriter *writer, const ChWaiting *waiting, GError **
     g_autoptr(GString) names = g_string_new(COLUMN_SYNCED_AT), values = g_string_new(stamp);
     if (writer->plan->apply == APPLY_SNAPSHOT && plan_stages(writer->plan)) {
         g_string_append(names, ", " COLUMN_SNAPSHOT);
-        ch_append(values, ", (SELECT greatest(ifNull(max(" COLUMN_SNAPSHOT "), 0), %d) + 1 FROM %s)",
-                  writer->record.base.last_snapshot, writer->table);
+        ch_append(values, ", %d", writer->record.base.last_snapshot);
     }
     if (ch_seen_column(writer, COLUMN_DELETED_AT)) {
         g_string_append(names, ", " COLUMN_DELETED_AT);

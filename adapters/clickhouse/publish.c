@@ -170,6 +170,15 @@ static gboolean carry_over(ChWriter *writer, const ChWaiting *stage, Tally *tall
            (writer->plan->missing == MISSING_KEEP || remove_missing(writer, stage, read, tally, error));
 }
 
+static gboolean number_snapshot(ChWriter *writer, GError **error)
+{
+    Record *record = &writer->record.base;
+    g_autoptr(json_t) rows =
+        ch_query(writer, error, "SELECT max(" COLUMN_SNAPSHOT ") AS n FROM %s", writer->table);
+    record->last_snapshot = MAX(record->last_snapshot, json_int(json_array_get(rows, 0), "n")) + 1;
+    return rows != NULL;
+}
+
 gboolean ch_publish(ChWriter *writer, const Advance *advance, Tally *tally, GError **error)
 {
     ChWaiting stage = {writer->stage, writer->shadow, writer->record.base.staged_rows, .stamp = writer->now};
@@ -177,12 +186,11 @@ gboolean ch_publish(ChWriter *writer, const Advance *advance, Tally *tally, GErr
         !carry_over(writer, &stage, tally, error))
         return FALSE;
     stage.stamp++;
-    if (!ch_apply(writer, &stage, error) ||
+    if ((writer->plan->apply == APPLY_SNAPSHOT && !number_snapshot(writer, error)) ||
+        !ch_apply(writer, &stage, error) ||
         !ch_count_stamped(writer, writer->shadow, stage.stamp, 1, &tally->written, error) ||
         !ch_clear_columns(writer, writer->shadow, error))
         return FALSE;
-    if (writer->plan->apply == APPLY_SNAPSHOT)
-        writer->record.base.last_snapshot++;
     writer->record.base.staged_rows = 0;
     record_advance(&writer->record.base, advance);
     return ch_shadow_exchange(writer, error) &&

@@ -130,7 +130,9 @@ static gboolean merge_stage(PgWriter *writer, Tally *tally, GError **error)
         (plan->missing != MISSING_KEEP &&
          (!remove_missing(writer, &removed, error) || !check_removal(writer, removed, error))))
         return FALSE;
-    if (writer->record->staged_rows == 0 || apply_stage(writer, &failure)) {
+    /* An empty snapshot takes a number too. */
+    if ((writer->record->staged_rows == 0 && plan->apply != APPLY_SNAPSHOT) ||
+        apply_stage(writer, &failure)) {
         tally->deleted += removed;
         return TRUE;
     }

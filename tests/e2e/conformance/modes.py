@@ -115,6 +115,17 @@ class Modes:
         site.run()
         assert warehouse.live("t", "id", "name") == [(1, "a"), (2, "b"), (3, "back")]
 
+    def test_an_empty_snapshot_takes_a_number_that_a_user_can_find(self, site, warehouse):
+        site.source.sql("CREATE TABLE t AS SELECT 1 AS id")
+        site.push(sync=sync("full", "append"))
+        site.run()
+        site.source.sql("DELETE FROM t")
+        site.run()
+        assert warehouse.last_snapshot("t") == 2
+        site.source.sql("INSERT INTO t VALUES (2)")
+        site.run()
+        assert warehouse.rows("t", "id", "_weir_snapshot") == [(1, 1), (2, 3)]
+
     def test_a_failed_or_empty_read_does_not_empty_an_overwritten_table(self, site, warehouse):
         site.source.sql("CREATE TABLE t AS SELECT generate_series(1, 3) AS n; CREATE VIEW v AS SELECT 6 / n AS id FROM t")
         site.push(sync=sync("full", "overwrite", batch_size=1), layouts=[{"entity": "v", "primary_key": ["id"]}])

@@ -30,6 +30,10 @@ class Warehouse:
         """The same for <table>_latest."""
         return self.records(f"{table}_latest")
 
+    def last_snapshot(self, table):
+        """The newest snapshot's number, as docs/syncing.md says to find it."""
+        raise NotImplementedError
+
     def drop(self, table):
         """As a user would."""
         raise NotImplementedError

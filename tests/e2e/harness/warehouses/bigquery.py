@@ -1,4 +1,6 @@
 import base64
+import hashlib
+import json
 import uuid
 from contextlib import contextmanager
 from datetime import date, datetime
@@ -63,6 +65,9 @@ class BigQueryWarehouse(Warehouse):
             return []
         return [{name: cell["v"] if cell["v"] is None else READERS.get(kind, str)(cell["v"]) for (name, kind), cell in zip(types.items(), row["f"])}
                 for row in rows]
+
+    def last_snapshot(self, table):
+        return json.loads(self.records(f"_weir_table_{hashlib.sha256(table.encode()).hexdigest()[:16]}")[0]["record"])["last_snapshot"]
 
     def drop(self, table):
         self.sql("DROP TABLE {}", table)

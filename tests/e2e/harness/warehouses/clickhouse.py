@@ -82,6 +82,9 @@ class ClickHouseWarehouse(Warehouse):
             return self.sql(f"SELECT * FROM out.{table}")
         return self.sql(f"SELECT * FROM out.{table} FINAL") if "_weir_version" in about["sorting_key"] else self.latest(table)
 
+    def last_snapshot(self, table):
+        return self.sql(f"SELECT toInt64(value) AS n FROM out._weir_tables FINAL WHERE table_name = '{table}' AND key = 'last_snapshot'")[0]["n"]
+
     def drop(self, table):
         self.sql(f"DROP TABLE out.{table}")
 

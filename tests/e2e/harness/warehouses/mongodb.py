@@ -1,6 +1,7 @@
 """A real MongoDB server that asks for a login, and a database of it as a Warehouse."""
 
 import itertools
+import json
 import shutil
 import subprocess
 from datetime import timedelta
@@ -68,6 +69,9 @@ class MongoWarehouse(Warehouse):
 
     def records(self, table):
         return [_exact(document) for document in self.database[table].find()]
+
+    def last_snapshot(self, table):
+        return json.loads(self.database["_weir_tables"].find_one({"_id": table})["record"])["last_snapshot"]
 
     def drop(self, table):
         self.database.drop_collection(table)

@@ -20,6 +20,9 @@ class PostgresWarehouse(Warehouse):
         cursor.row_factory = dict_row
         return cursor.fetchall()
 
+    def last_snapshot(self, table):
+        return self.database.rows(f"SELECT last_snapshot FROM out._weir_tables WHERE table_name = '{table}'")[0][0]
+
     def drop(self, table):
         self.database.sql(f"DROP TABLE out.{table} CASCADE")
 
