@@ -81,9 +81,10 @@ static gboolean fill(SqlTable *table, const SqlRows *rows, const GPtrArray *olde
     const char *blank = SQL(table, "%s t WHERE %s AND %s AND %s", table->name, bq_everywhere(writer),
                             sql_each(table, added, "t.# IS NULL", " AND "), sql_is_live(table));
     bq_add(writer,
-           "CREATE TEMP TABLE _weir_filled AS SELECT h.* EXCEPT (_weir_values, _weir_copy) REPLACE (%s)"
+           "CREATE TEMP TABLE _weir_filled AS SELECT h.* EXCEPT (_weir_values, _weir_copy) REPLACE (%s,"
+           " CASE WHEN %s THEN CURRENT_TIMESTAMP() ELSE h." COLUMN_SYNCED_AT " END AS " COLUMN_SYNCED_AT ")"
            " FROM %s h LEFT JOIN %s s ON s._weir_values = h._weir_values AND s._weir_copy = h._weir_copy",
-           sql_each(table, added, "s.# AS #", ", "),
+           sql_each(table, added, "s.# AS #", ", "), sql_each(table, added, "s.# IS NOT NULL", " OR "),
            sql_numbered_copies(table, older, SQL(table, "(SELECT t.* FROM %s)", blank)),
            sql_numbered_copies(table, older, rows->relation));
     bq_add(writer, "DELETE FROM %s", blank);

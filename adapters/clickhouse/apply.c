@@ -88,16 +88,19 @@ gboolean ch_apply(ChWriter *writer, const ChWaiting *waiting, GError **error)
 gboolean ch_copy_filled(ChWriter *writer, const ChWaiting *waiting, GError **error)
 {
     g_autoptr(GString) older = g_string_new("0"), taken = g_string_new(NULL), filled = g_string_new(NULL);
-    g_autoptr(GString) blank = g_string_new(ch_is_live(writer));
+    g_autoptr(GString) blank = g_string_new(ch_is_live(writer)), gains = g_string_new("0");
     FOR_EACH(const SqlColumn, column, writer->sql.columns) {
         if (strv_has(writer->plan->added, column->field)) {
             ch_append(blank, " AND %s IS NULL", column->name);
+            ch_append(gains, " OR _s%d IS NOT NULL", (gint64)column_index);
             ch_append(taken, ", %s AS _s%d", column->name, (gint64)column_index);
             ch_append(list_next(filled), "_s%d AS %s", (gint64)column_index, column->name);
         } else {
             ch_append(older, ", %s", column->name);
         }
     }
+    ch_append(filled, ", if(%s, %s, t." COLUMN_SYNCED_AT ") AS " COLUMN_SYNCED_AT, gains->str,
+              ch_instant(writer, waiting->stamp));
     const char *table = TEXT(writer, "%s%s", writer->table, writer->plan->key ? " FINAL" : "");
     const char *rest =
         TEXT(writer, "INSERT INTO %s SELECT * FROM %s WHERE NOT (%s)", waiting->into, table, blank->str);

@@ -114,14 +114,25 @@ static gboolean fill_added_columns(gpointer context, const bson_t *document, GEr
 {
     const MongoWriter *writer = ((Appending *)context)->writer;
     g_autofree bson_value_t *values = mongo_row_values(writer, document);
-    g_autoptr(bson_t) filled = bson_new();
-    for (guint i = 0; i < 2 * schema_width(writer->schema); i++)
-        if (is_added(writer, i / 2) && values[i].value_type != BSON_TYPE_EOD)
-            BSON_APPEND_VALUE(filled, i % 2 ? writer->fields[i / 2].micros_name : writer->fields[i / 2].name,
-                              &values[i]);
+    g_autoptr(bson_t) filled = bson_new(), same = bson_new();
+    for (guint i = 0; i < 2 * schema_width(writer->schema); i++) {
+        if (!is_added(writer, i / 2) || values[i].value_type == BSON_TYPE_EOD)
+            continue;
+        const char *name = i % 2 ? writer->fields[i / 2].micros_name : writer->fields[i / 2].name;
+        g_autoptr(bson_t) equal = bson_new();
+        BSON_APPEND_VALUE(filled, name, &values[i]);
+        BSON_APPEND_VALUE(equal, "$eq", &values[i]);
+        if (!value_is_null(&values[i]))
+            BSON_APPEND_DOCUMENT(same, name, equal);
+    }
     if (bson_empty(filled))
         return TRUE;
     g_autoptr(bson_t) filter = mongo_with_id(member_value(document, "_weir_copy"));
+    /* Only a value that the row does not have yet changes it. */
+    if (!bson_empty(same)) {
+        BCON_APPEND(filter, "$nor", "[", BCON_DOCUMENT(same), "]");
+        BSON_APPEND_DATE_TIME(filled, COLUMN_SYNCED_AT, writer->now);
+    }
     g_autoptr(bson_t) change = BCON_NEW("$set", BCON_DOCUMENT(filled));
     bulk_update(bulk_of(context), filter, change, FALSE);
     return send_if_full(context, document, error);

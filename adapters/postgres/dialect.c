@@ -88,11 +88,14 @@ static gboolean fill(SqlTable *table, const SqlRows *rows, const GPtrArray *olde
 {
     const char *blank = SQL(table, "(SELECT t.ctid AS _weir_row, t.* FROM %s t WHERE %s AND %s)", table->name,
                             sql_each(table, added, "t.# IS NULL", " AND "), sql_is_live(table));
-    return pg_runf(
-        ((PgWriter *)table)->pg, NULL, error,
-        "UPDATE %s t SET %s FROM %s s JOIN %s h USING (_weir_values, _weir_copy) WHERE t.ctid = h._weir_row",
-        table->name, sql_each(table, added, "# = s.#", ", "),
-        sql_numbered_copies(table, older, rows->relation), sql_numbered_copies(table, older, blank));
+    return pg_runf(((PgWriter *)table)->pg, NULL, error,
+                   "UPDATE %s t SET %s, " COLUMN_SYNCED_AT
+                   " = now() FROM %s s JOIN %s h USING (_weir_values, _weir_copy)"
+                   " WHERE t.ctid = h._weir_row AND (%s)",
+                   table->name, sql_each(table, added, "# = s.#", ", "),
+                   sql_numbered_copies(table, older, rows->relation),
+                   sql_numbered_copies(table, older, blank),
+                   sql_each(table, added, "s.# IS NOT NULL", " OR "));
 }
 
 const SqlDialect POSTGRES_DIALECT = {

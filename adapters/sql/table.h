@@ -55,7 +55,7 @@ typedef struct {
     /* Records the rows' versions, and gives the rows _weir_stale. */
     gboolean (*judge)(SqlTable *table, SqlRows *rows, GError **error);
     /* Gives each stored row that lacks the `added` columns those of a waiting one with the same `older`
-     * columns. */
+     * columns, and a new _weir_synced_at if that changes it. */
     gboolean (*fill)(SqlTable *table, const SqlRows *rows, const GPtrArray *older, const GPtrArray *added,
                      GError **error);
 } SqlDialect;

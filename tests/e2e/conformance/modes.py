@@ -55,9 +55,12 @@ class Modes:
         site.source.sql("INSERT INTO log VALUES ('a')")
         site.run()
         assert warehouse.rows("log", "msg") == [("a",)] * 3 + [(None,)]
-        site.source.sql("ALTER TABLE log ADD level int DEFAULT 7")
+        before = warehouse.rows("log", "msg", "_weir_synced_at")
+        site.source.sql("ALTER TABLE log ADD level int; UPDATE log SET level = 7 WHERE msg = 'a'")
         site.run()
-        assert warehouse.rows("log", "msg", "level") == [("a", 7)] * 3 + [(None, 7)]
+        assert warehouse.rows("log", "msg", "level") == [("a", 7)] * 3 + [(None, None)]
+        if write_mode == "append":
+            assert [row for row in warehouse.rows("log", "msg", "_weir_synced_at") if row in before] == before[3:]
 
     def test_a_composite_key_that_repeats_keeps_the_row_with_the_highest_cursor(self, site, warehouse):
         site.source.sql("CREATE TABLE t (a text, b int, n int); INSERT INTO t VALUES ('x', 1, 10), ('x', 1, 9), ('x', 2, 1), ('X', 1, 2), ('x', 1, 3)")
