@@ -217,19 +217,25 @@ static gboolean add_spans(ChWriter *writer, Merge *merge, GError **error)
                "_respanned AND _exists AND NOT (_differs OR _older OR _doubted OR _t_doubted)", error);
 }
 
-/* A version that arrives late goes below the newest, if there is one, unless the table has it already. */
+/* A version that arrives late goes below the newest, if there is one, unless the table has it already. Its
+ * absent cells stay NULL, and a delete with any is the same as any other. */
 static gboolean add_late(ChWriter *writer, Merge *merge, GError **error)
 {
     FOR_EACH(const SqlColumn, column, writer->sql.columns)
-        ch_append(put(merge, column->name), "_v%d", (gint64)column_index);
+        ch_append(put(merge, column->name), "_s%d", (gint64)column_index);
     ch_append(put(merge, COLUMN_SYNCED_AT), "%s", merge->stamp);
     ch_append(put(merge, COLUMN_DELETED_AT), "if(_s_deleted, %s, NULL)", merge->stamp);
     ch_append(put(merge, COLUMN_VERSION), "least(_s_earliest, _t_version - 1)");
-    const char *unseen = TEXT(writer,
-                              "_stale AND NOT _s_rejected AND (_exists OR %d) AND (_image, _s_deleted) NOT IN"
-                              " (SELECT %s, " COLUMN_DELETED_AT " IS NOT NULL FROM %s WHERE %s)",
-                              (gint64)writer->plan->whole, ch_image(writer, ch_column_list(writer)),
-                              merge->waiting->into, ch_is_awaited(writer, merge->waiting));
+    const char *stored =
+        TEXT(writer, "%s WHERE %s", merge->waiting->into, ch_is_awaited(writer, merge->waiting));
+    const char *unseen = TEXT(
+        writer,
+        "_stale AND NOT _s_rejected AND (_exists OR %d)"
+        " AND (%s, _s_deleted) NOT IN (SELECT %s, " COLUMN_DELETED_AT
+        " IS NOT NULL FROM %s) AND NOT (_s_deleted"
+        " AND notEmpty(_s_absent) AND _key IN (SELECT %s FROM %s AND " COLUMN_DELETED_AT " IS NOT NULL))",
+        (gint64)writer->plan->whole, ch_image(writer, ch_numbered(writer, "_s%d")),
+        ch_image(writer, ch_column_list(writer)), stored, ch_key_texts(writer, NULL), stored);
     return run(writer, merge, merge->waiting->into, unseen, error);
 }
 

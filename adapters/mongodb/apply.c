@@ -200,7 +200,7 @@ static void prepare_version(const MongoWriter *writer, Entry *entry, gboolean cu
                                  : MIN(row->version.earliest, entry->highest_version - 1);
     entry->replacement = bson_new();
     append_version_id(writer, entry);
-    row_append(writer, entry->replacement, entry->values, entry->stored, FALSE);
+    row_append(writer, entry->replacement, entry->values, current ? entry->stored : NULL, FALSE);
     row_append_metadata(writer, entry->replacement, writer->now, row->version.deleted);
     BSON_APPEND_INT64(entry->replacement, COLUMN_VERSION, version);
 }

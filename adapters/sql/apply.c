@@ -97,18 +97,25 @@ static gboolean merge(SqlTable *table, const SqlRows *rows, GError **error)
 }
 
 /* A row that arrives late goes below its key's newest, unless the history has those values already. With
- * nothing above it, it would count as the newest. */
+ * nothing above it, it would count as the newest. Its absent cells were filled from a later row, so they
+ * agree with any value, and are stored as NULL. */
 static const char *late_versions(const SqlTable *table, const char *compared)
 {
     const char *key = sql_key_text(table, "s");
     const char *known = SQL(
         table, "SELECT %s FROM %s s JOIN %s t ON %s WHERE s._weir_stale AND %s AND (%s) <> s._weir_deleted",
-        key, compared, table->stored, sql_same_key(table), sql_same_values(table, FALSE), sql_is_live(table));
+        key, compared, table->stored, sql_same_key(table), sql_same_values(table, TRUE), sql_is_live(table));
+    g_autoptr(GString) sent = g_string_new(NULL);
+    FOR_EACH(const SqlColumn, column, table->columns)
+        g_string_append_printf(sent, "CASE WHEN %s THEN NULL ELSE s.%s END AS %s, ",
+                               table->dialect->is_absent(table, column), column->name, column->name);
     return select_rows(
         table,
         "CASE WHEN s._weir_found THEN LEAST(s._weir_earliest, s._weir_newest - 1) ELSE s._weir_earliest END",
-        SQL(table, "%s s WHERE s._weir_stale AND %s AND %s NOT IN (%s)", compared,
-            table->plan->whole ? "TRUE" : "s._weir_found", key, known));
+        SQL(table,
+            "(SELECT %ss._weir_deleted, s._weir_found, s._weir_earliest, s._weir_newest FROM %s s"
+            " WHERE s._weir_stale AND %s AND %s NOT IN (%s)) s",
+            sent->str, compared, table->plan->whole ? "TRUE" : "s._weir_found", key, known));
 }
 
 static gboolean append_changed(SqlTable *table, const SqlRows *rows, GError **error)

@@ -44,10 +44,12 @@ class Events:
         assert (("2",) in warehouse.rows("events", "id")) == (delete_mode == "soft")
 
     def test_append_keeps_late_versions_as_history(self, site, warehouse):
-        send_in_groups(site, keyed_hook(site, mode="incremental", write_mode="append"),
-                       [change(3, id=1, v="c"), change(1, id=2, v="a")], [change(1, id=1, v="a"), change(3, id=1, v="c"), change(2, "deleted", id=2)])
+        sender = keyed_hook(site, mode="incremental", write_mode="append")
+        send_in_groups(site, sender, [change(3, id=1, v="c"), change(1, id=2, v="a")], [change(1, id=1, v="a"), change(3, id=1, v="c"), change(2, "deleted", id=2)])
         assert warehouse.live("events", "id", "v") == [("1", "a"), ("1", "c"), ("2", "a")]
         assert warehouse.newest("events", "id", "v") == [("1", "c")]
+        send_in_groups(site, sender, [change(2, "deleted", id=1), change(2, "deleted", id=1), change(4, id=2, v="back")], [change(2, "deleted", id=2)])
+        assert sorted((row["id"], row.get("v")) for row in warehouse.records("events") if row["_weir_deleted_at"]) == [("1", None), ("2", "a")]
 
     @pytest.mark.parametrize("seed, delete_mode", [(4, "soft"), (5, "hard")])
     def test_events_and_reads_in_any_order_end_at_the_source(self, site, billing, warehouse, seed, delete_mode):
