@@ -1,8 +1,8 @@
 /* Writes a first load and seeded events to a real destination, and beside it to a model that follows
  * order_judge(). After each batch, the two must have the same keys in doubt. Prints the model's live rows.
  *
- * Its argument is {"adapter", "config", "database", "schema", "table", "seed", "history", "soft", "fetches"}.
- */
+ * Its argument is {"adapter", "config", "database", "schema", "table", "seed", "history", "soft", "fetches",
+ * "sweeps"}. */
 #include <curl/curl.h>
 
 #include "adapters/rules/decide.h"
@@ -24,6 +24,7 @@ typedef struct {
     GRand *random;
     Schema *schema;
     WritePlan plan;
+    gboolean sweeps;
     ModelRow rows[KEYS];
 } Model;
 
@@ -49,7 +50,8 @@ static void apply_row(Model *model, const Judging *judging, const Batch *batch, 
 
 static void apply_batch(Model *model, Batch *batch, gint64 first_load_from)
 {
-    Judging judging = {model->plan.fetches_doubts, batch->settles_doubts, .first_load_from = first_load_from};
+    Judging judging = {model->plan.fetches_doubts, batch->settles_doubts, first_load_from,
+                       model->sweeps ? first_load_from : 0};
     g_autoptr(GPtrArray) rounds = plan_rounds(&model->plan, batch, TRUE);
     FOR_EACH(const GArray, rows, rounds)
         for (guint i = 0; i < rows->len; i++)
@@ -108,7 +110,7 @@ static gboolean load(Model *model, Writer *writer, GError **error)
     Tally tally = {0};
     return writer_begin(writer, &WHOLE, model->schema, NULL, error) &&
            writer_write(writer, batch, NULL, &tally, error) &&
-           writer_finish(writer, (Coverage){0}, NULL, &tally, error);
+           writer_finish(writer, (Coverage){.began = LOADED_AT}, NULL, &tally, error);
 }
 
 static gboolean send_events(Model *model, Writer *writer, GError **error)
@@ -127,8 +129,11 @@ static gboolean send_events(Model *model, Writer *writer, GError **error)
 static gboolean run(const json_t *order, Model *model, GError **error)
 {
     static char *KEY[] = {"id", NULL};
-    const Mode mode = {json_flag(order, "history") ? TABLE_VERSIONS : TABLE_CURRENT, .key = KEY,
-                       .soft_delete = json_flag(order, "soft"), .versioned = TRUE,
+    const Mode mode = {json_flag(order, "history") ? TABLE_VERSIONS : TABLE_CURRENT,
+                       .key = KEY,
+                       .soft_delete = json_flag(order, "soft"),
+                       .sweep = model->sweeps,
+                       .versioned = TRUE,
                        .can_fetch = json_flag(order, "fetches")};
     const Adapter *adapter = adapter_find(json_text(order, "adapter"));
     model->plan = plan_decide(&mode, NULL, &(TableState){0}, &adapter->supports);
@@ -159,7 +164,7 @@ int main(int count, char **arguments)
     g_autoptr(Schema) schema = schema_new();
     FOR_EACH_STRING(name, ((const char *[]){"id", "a", "b", NULL}))
         schema_put(schema, &(Column){(char *)name, TYPE_TEXT, .nullable = TRUE});
-    Model model = {random, schema, .plan = {0}};
+    Model model = {random, schema, .sweeps = json_flag(order, "sweeps")};
     g_autoptr(GError) error = NULL;
     if (!run(order, &model, &error)) {
         g_printerr("%s\n", error->message);

@@ -3,4 +3,4 @@
 import pytest
 
 pytest.register_assert_rewrite("conformance.modes", "conformance.values", "conformance.events", "conformance.kills", "conformance.verify",
-                               "conformance.log", "conformance.warehouse")
+                               "conformance.late", "conformance.log", "conformance.warehouse")

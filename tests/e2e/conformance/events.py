@@ -64,11 +64,11 @@ class Events:
         for entity in Storm.ENTITIES:
             eventually(lambda: dict(warehouse.live(entity, "id", "name")) == billing.true_names(entity), what=entity)
 
-    @pytest.mark.parametrize("seed, history, soft, fetches", [(1, False, False, True), (2, False, True, True), (3, True, False, True),
-                                                              (4, False, False, False), (5, True, True, False)])
-    def test_seeded_events_in_any_order_leave_the_rows_and_doubts_that_the_version_rule_gives(self, warehouse, seed, history, soft, fetches):
+    @pytest.mark.parametrize("seed, history, soft, fetches, sweeps", [
+        (1, False, False, True, False), (2, False, True, True, True), (3, True, False, True, False), (4, False, False, False, True), (5, True, True, False, True)])
+    def test_seeded_events_in_any_order_leave_the_rows_and_doubts_that_the_version_rule_gives(self, warehouse, seed, history, soft, fetches, sweeps):
         order = dict(adapter=warehouse.connector, config=warehouse.config(warehouse.port), schema=warehouse.place.get("table", {}).get("schema"),
-                     database=warehouse.place.get("database_name"), table="t", seed=seed, history=history, soft=soft, fetches=fetches)
+                     database=warehouse.place.get("database_name"), table="t", seed=seed, history=history, soft=soft, fetches=fetches, sweeps=sweeps)
         model = subprocess.run([BINARY.parent / "tests/event_orders", json.dumps(order)], env=environment(), capture_output=True, text=True)
         assert model.returncode == 0, model.stderr
         rows = (warehouse.newest if history else warehouse.live)("t", "id", "a", "b")

@@ -56,8 +56,10 @@ class Listed:
 
     def read(self, sweep, **write_modes):
         self.fake.advance(10)
-        self.site.push(live={"webhook": "on"}, resync={"sweep_deletes": sweep}, layouts=[
+        plan = self.site.push(live={"webhook": "on"}, resync={"sweep_deletes": sweep}, layouts=[
             {"entity": name, "mode": "full" if write_mode == "overwrite" else "incremental", "write_mode": write_mode} for name, write_mode in write_modes.items()])
+        if held := plan["guard"].get("id"):
+            self.site.weir.api("POST", "/approve", {"id": held})
         self.site.run()
         self.sender = self.sender or Sender.provision(self.site.weir, self.site.slug)
 
