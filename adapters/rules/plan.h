@@ -82,10 +82,9 @@ typedef struct {
     gboolean keeps_higher_cursor; /* a row does not replace a live one whose cursor is higher */
     gboolean rebuilds; /* the stored rows may have another key, so the table is refitted only at the end */
     gboolean spares_marked; /* a marked row is the only record of itself, and cannot be missing */
-    gint64
-        spares_from; /* nor can a row that an event wrote during the read, unless its span ends before this */
-    gboolean mends;  /* someone else may have changed the table, even stored a key twice */
-    GStrv cleared;   /* columns whose stored values go. Those rows get a new _weir_synced_at */
+    gint64 spares_from;     /* nor can one that an event wrote meanwhile, if its span reaches this */
+    gboolean mends;         /* someone else may have changed the table, even stored a key twice */
+    GStrv cleared;          /* columns whose stored values go. Those rows get a new _weir_synced_at */
     GStrv added; /* under APPLY_APPEND_UNSEEN: columns to fill in stored rows, so that they do not look new */
     const char *window_column, *window_from; /* if set, only a row on or after that day can be missing */
     const char *confirmation;                /* the command that lifts the guard */

@@ -64,11 +64,18 @@ class Modes:
 
     def test_a_composite_key_that_repeats_keeps_the_row_with_the_highest_cursor(self, site, warehouse):
         site.source.sql("CREATE TABLE t (a text, b int, n int); INSERT INTO t VALUES ('x', 1, 10), ('x', 1, 9), ('x', 2, 1), ('X', 1, 2), ('x', 1, 3)")
-        site.push(sync=sync("incremental", batch_size=2), layouts=[{"entity": "t", "primary_key": ["a", "b"], "cursor": "n"}])
+        site.push(sync=sync("incremental", batch_size=2, delete_mode="soft"), resync={"sweep_deletes": True},
+                  layouts=[{"entity": "t", "primary_key": ["a", "b"], "cursor": "n"}])
         site.run()
         site.source.sql("INSERT INTO t VALUES ('x', 1, 4), ('x', 2, 5)")
         site.run()
         assert warehouse.rows("t", "a", "b", "n") == [("X", 1, 2), ("x", 1, 10), ("x", 2, 5)]
+        # A marked row's cursor does not keep its key from coming back.
+        site.source.sql("DELETE FROM t WHERE b = 2")
+        site.backfill()
+        site.source.sql("INSERT INTO t VALUES ('x', 2, 4)")
+        site.run()
+        assert warehouse.live("t", "a", "b", "n") == [("X", 1, 2), ("x", 1, 10), ("x", 2, 4)]
 
     @pytest.mark.parametrize("write_mode, delete_mode", [("append_dedup", "hard"), ("append_dedup", "soft"), ("append", "hard")])
     def test_a_sweep_finds_deletes_and_a_row_can_come_back(self, site, warehouse, write_mode, delete_mode):
