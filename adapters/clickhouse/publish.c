@@ -83,7 +83,9 @@ static const char *removal_value(const ChWriter *writer, const ChWaiting *stage,
         return TEXT(writer,
                     "greatest(ifNull(%I, 0), (SELECT ifNull(minOrNull(" COLUMN_EARLIEST "), %d) FROM %s))",
                     name, writer->record.load_started_at, stage->from);
-    gboolean stays = marks || g_str_equal(json_text(column, "sorts"), "1");
+    /* A marked row keeps all that it had. A history's mark is a new row, with only the selected columns. */
+    gboolean stays = writer->plan->missing == MISSING_MARK || g_str_equal(json_text(column, "sorts"), "1") ||
+                     (marks && (ch_has_column(writer, name) || g_str_equal(name, COLUMN_DOUBTED)));
     return TEXT(writer, stays ? "%I" : "defaultValueOfArgumentType(%I)", name);
 }
 
@@ -132,6 +134,23 @@ static gboolean gained_columns(const ChWriter *writer)
     return FALSE;
 }
 
+/* The markers of deleted rows go with the table, so their spans move to the narrow one. */
+static gboolean keep_spans(ChWriter *writer, const ChWaiting *stage, GError **error)
+{
+    if (writer->plan->order != ORDER_SPAN || !writer->plan->key)
+        return TRUE;
+    const char *sql = TEXT(writer,
+                           "INSERT INTO %s SELECT * FROM (SELECT _weir_key, max(" COLUMN_EARLIEST
+                           "), max(" COLUMN_LATEST "), 0 FROM"
+                           " (SELECT %s AS _weir_key, " COLUMN_EARLIEST ", " COLUMN_LATEST
+                           " FROM %s WHERE " COLUMN_LATEST " IS NOT NULL AND NOT (%s)"
+                           " UNION ALL SELECT _weir_key, " COLUMN_EARLIEST ", " COLUMN_LATEST
+                           " FROM %s) GROUP BY _weir_key) WHERE 1",
+                           writer->spans, ch_key_texts(writer, NULL), writer->table,
+                           ch_is_awaited(writer, stage), writer->spans);
+    return ch_insert_waiting(writer, stage, sql, error);
+}
+
 /* Gives the empty shadow those of the table's rows that stay. */
 static gboolean carry_over(ChWriter *writer, const ChWaiting *stage, Tally *tally, GError **error)
 {
@@ -142,12 +161,22 @@ static gboolean carry_over(ChWriter *writer, const ChWaiting *stage, Tally *tall
         if (!ch_count(writer, writer->table, "1", &stored, error))
             return FALSE;
         tally->deleted += MAX(0, stored - read);
-        return plan_check_removal(writer->plan, read, stored, stored, error);
+        return plan_check_removal(writer->plan, read, stored, stored, error) &&
+               keep_spans(writer, stage, error);
     }
     return (gained_columns(writer) ? ch_copy_filled(writer, stage, error)
                                    : ch_run(writer, error, "ALTER TABLE %s ATTACH PARTITION ALL FROM %s",
                                             writer->shadow, writer->table)) &&
            (writer->plan->missing == MISSING_KEEP || remove_missing(writer, stage, read, tally, error));
+}
+
+static gboolean number_snapshot(ChWriter *writer, GError **error)
+{
+    Record *record = &writer->record.base;
+    g_autoptr(json_t) rows =
+        ch_query(writer, error, "SELECT max(" COLUMN_SNAPSHOT ") AS n FROM %s", writer->table);
+    record->last_snapshot = MAX(record->last_snapshot, json_int(json_array_get(rows, 0), "n")) + 1;
+    return rows != NULL;
 }
 
 gboolean ch_publish(ChWriter *writer, const Advance *advance, Tally *tally, GError **error)
@@ -157,12 +186,11 @@ gboolean ch_publish(ChWriter *writer, const Advance *advance, Tally *tally, GErr
         !carry_over(writer, &stage, tally, error))
         return FALSE;
     stage.stamp++;
-    if (!ch_apply(writer, &stage, error) ||
+    if ((writer->plan->apply == APPLY_SNAPSHOT && !number_snapshot(writer, error)) ||
+        !ch_apply(writer, &stage, error) ||
         !ch_count_stamped(writer, writer->shadow, stage.stamp, 1, &tally->written, error) ||
         !ch_clear_columns(writer, writer->shadow, error))
         return FALSE;
-    if (writer->plan->apply == APPLY_SNAPSHOT)
-        writer->record.base.last_snapshot++;
     writer->record.base.staged_rows = 0;
     record_advance(&writer->record.base, advance);
     return ch_shadow_exchange(writer, error) &&

@@ -224,7 +224,8 @@ static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GE
     return table_begin(writer, writer->schema, idle ? NO_WAIT : "", error) &&
            (!staged || stage_publish(writer, tally, error)) && clear_columns(writer, error) &&
            latest_refresh(writer, error) && keys_complete(writer, error) &&
-           count_rows(writer, tally, error) && end_read(writer, advance, error);
+           count_rows(writer, tally, error) && versions_note_sweep(writer, advance->swept_until, error) &&
+           end_read(writer, advance, error);
 }
 
 /* The comparing takes no lock, so events go on landing. */

@@ -12,8 +12,10 @@ static const char *is_undisturbed(const PgWriter *writer, const char *row)
              writer->ledger.rejects, writer->target->table, started, key);
     return !plan_has_versions(writer->plan)
                ? unrejected
-               : TEXT(writer, "%s AND NOT EXISTS (SELECT FROM %s v WHERE v.key = %s AND v.written_at >= %L)",
-                      unrejected, writer->versions, key, started);
+               : TEXT(
+                     writer,
+                     "%s AND NOT EXISTS (SELECT FROM %s v WHERE v.key = %s AND v.written_at >= %L AND v.latest >= %d)",
+                     unrejected, writer->versions, key, started, writer->plan->spares_from);
 }
 
 /* That the read did not find the row of `t` unchanged. */
@@ -128,7 +130,9 @@ static gboolean merge_stage(PgWriter *writer, Tally *tally, GError **error)
         (plan->missing != MISSING_KEEP &&
          (!remove_missing(writer, &removed, error) || !check_removal(writer, removed, error))))
         return FALSE;
-    if (writer->record->staged_rows == 0 || apply_stage(writer, &failure)) {
+    /* An empty snapshot takes a number too. */
+    if ((writer->record->staged_rows == 0 && plan->apply != APPLY_SNAPSHOT) ||
+        apply_stage(writer, &failure)) {
         tally->deleted += removed;
         return TRUE;
     }

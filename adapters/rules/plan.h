@@ -22,7 +22,7 @@ typedef enum {
     ORDER_LOG,     /* the same, where events come in order, once, and are never older than a read's rows */
 } Order;
 
-/* What a merged row does to a stored one that differs. */
+/* What a merged row does to a stored one that differs. A marked row is never kept: its key has come back. */
 typedef enum {
     MATCH_KEEP,
     MATCH_UPDATE,
@@ -72,15 +72,17 @@ typedef struct {
     gboolean fetches_doubts; /* a row whose order is unknown can be fetched again */
 
     Reading reading;
+    gboolean whole; /* these are all the source's rows, so none is an event that comes late */
     Publish publish;
     Match on_match;
     Missing missing;
     Guard guard;
     Expect expect;
     GStrv repeats_by; /* of waiting rows that share these columns, only the newest counts; or NULL */
-    gboolean keeps_higher_cursor; /* a row does not replace a stored one whose cursor is higher */
+    gboolean keeps_higher_cursor; /* a row does not replace a live one whose cursor is higher */
     gboolean rebuilds; /* the stored rows may have another key, so the table is refitted only at the end */
     gboolean spares_marked; /* a marked row is the only record of itself, and cannot be missing */
+    gint64 spares_from;     /* nor can one that an event wrote meanwhile, if its span reaches this */
     gboolean mends;         /* someone else may have changed the table, even stored a key twice */
     GStrv cleared;          /* columns whose stored values go. Those rows get a new _weir_synced_at */
     GStrv added; /* under APPLY_APPEND_UNSEEN: columns to fill in stored rows, so that they do not look new */

@@ -56,9 +56,12 @@ static const char *update_clause(const SqlTable *table, const SqlRows *rows)
     GString *sql = g_string_new(NULL);
     g_string_append_printf(sql, " WHEN MATCHED AND (NOT %s OR (%s) = %s)", dialect->has_values(table, values),
                            sql_is_live(table), is_deleted(table));
-    if (table->plan->keeps_higher_cursor) {
+    if (table->plan->on_match == MATCH_KEEP) {
+        g_string_append_printf(sql, " AND NOT (%s)", sql_is_live(table));
+    } else if (table->plan->keeps_higher_cursor) {
         const char *cursor = sql_column(table, table->plan->cursor)->name;
-        g_string_append_printf(sql, " AND COALESCE(s.%s >= t.%s, TRUE)", cursor, cursor);
+        g_string_append_printf(sql, " AND COALESCE(s.%s >= t.%s OR NOT (%s), TRUE)", cursor, cursor,
+                               sql_is_live(table));
     }
     g_string_append_printf(sql, " THEN UPDATE SET " COLUMN_SYNCED_AT " = %s", dialect->now);
     FOR_EACH(const SqlColumn, column, table->columns)
@@ -89,22 +92,30 @@ static gboolean merge(SqlTable *table, const SqlRows *rows, GError **error)
         SQL(table,
             "MERGE INTO %s t USING %s s ON %s AND %s%s%s WHEN NOT MATCHED%s THEN INSERT (%s) VALUES (%s)",
             table->name, relation, sql_same_key(table), rows->within ? rows->within : "TRUE", deletes,
-            table->plan->on_match == MATCH_KEEP ? "" : update_clause(table, rows), inserts,
-            inserted_columns(table), inserted_values(table)),
+            update_clause(table, rows), inserts, inserted_columns(table), inserted_values(table)),
         error);
 }
 
-/* A row that arrives late goes below its key's newest, unless the history has those values already. */
+/* A row that arrives late goes below its key's newest, unless the history has those values already. With
+ * nothing above it, it would count as the newest. Its absent cells were filled from a later row, so they
+ * agree with any value, and are stored as NULL. */
 static const char *late_versions(const SqlTable *table, const char *compared)
 {
     const char *key = sql_key_text(table, "s");
     const char *known = SQL(
         table, "SELECT %s FROM %s s JOIN %s t ON %s WHERE s._weir_stale AND %s AND (%s) <> s._weir_deleted",
-        key, compared, table->stored, sql_same_key(table), sql_same_values(table, FALSE), sql_is_live(table));
+        key, compared, table->stored, sql_same_key(table), sql_same_values(table, TRUE), sql_is_live(table));
+    g_autoptr(GString) sent = g_string_new(NULL);
+    FOR_EACH(const SqlColumn, column, table->columns)
+        g_string_append_printf(sent, "CASE WHEN %s THEN NULL ELSE s.%s END AS %s, ",
+                               table->dialect->is_absent(table, column), column->name, column->name);
     return select_rows(
         table,
         "CASE WHEN s._weir_found THEN LEAST(s._weir_earliest, s._weir_newest - 1) ELSE s._weir_earliest END",
-        SQL(table, "%s s WHERE s._weir_stale AND %s NOT IN (%s)", compared, key, known));
+        SQL(table,
+            "(SELECT %ss._weir_deleted, s._weir_found, s._weir_earliest, s._weir_newest FROM %s s"
+            " WHERE s._weir_stale AND %s AND %s NOT IN (%s)) s",
+            sent->str, compared, table->plan->whole ? "TRUE" : "s._weir_found", key, known));
 }
 
 static gboolean append_changed(SqlTable *table, const SqlRows *rows, GError **error)
@@ -197,7 +208,7 @@ gboolean sql_apply(SqlTable *table, SqlRows rows, GError **error)
     }
 }
 
-SqlVerdict sql_verdict(const SqlTable *table, const SqlRows *rows, gint64 first_load_from)
+SqlVerdict sql_verdict(const SqlTable *table, Judging judging)
 {
     static const SqlVersions COMPARED = {
         "_weir_earliest",
@@ -205,12 +216,12 @@ SqlVerdict sql_verdict(const SqlTable *table, const SqlRows *rows, gint64 first_
         "_weir_deleted",
         "_weir_doubted",
         "_weir_found",
+        "_weir_live",
         "(CASE WHEN _weir_deleted THEN NOT _weir_live ELSE _weir_live AND _weir_same END)",
         "_weir_since",
         "_weir_until",
         "_weir_was_doubted"};
-    return order_judge_in_sql(&(Judging){table->plan->fetches_doubts, rows->settles_doubts, first_load_from},
-                              &COMPARED, table->texts);
+    return order_judge_in_sql(&judging, &COMPARED, table->texts);
 }
 
 const char *sql_in_window(const SqlTable *table, const char *window_from)

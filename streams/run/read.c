@@ -129,7 +129,8 @@ static gboolean copy_and_finish(Run *run, GError **error)
     if (run->job->unfinished)
         return TRUE;
     g_autoptr(json_t) checkpoint = progress_final_checkpoint(&run->progress);
-    return keep_stage(run, error) && transfer_finish(run->transfer, checkpoint, &run->tally, error);
+    return keep_stage(run, error) &&
+           transfer_finish(run->transfer, run->progress.watermark, checkpoint, &run->tally, error);
 }
 
 /* A fetch settles a doubt once the source's clock has moved on from it. */

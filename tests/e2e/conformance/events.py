@@ -44,10 +44,12 @@ class Events:
         assert (("2",) in warehouse.rows("events", "id")) == (delete_mode == "soft")
 
     def test_append_keeps_late_versions_as_history(self, site, warehouse):
-        send_in_groups(site, keyed_hook(site, mode="incremental", write_mode="append"),
-                       [change(3, id=1, v="c"), change(1, id=2, v="a")], [change(1, id=1, v="a"), change(3, id=1, v="c"), change(2, "deleted", id=2)])
+        sender = keyed_hook(site, mode="incremental", write_mode="append")
+        send_in_groups(site, sender, [change(3, id=1, v="c"), change(1, id=2, v="a")], [change(1, id=1, v="a"), change(3, id=1, v="c"), change(2, "deleted", id=2)])
         assert warehouse.live("events", "id", "v") == [("1", "a"), ("1", "c"), ("2", "a")]
         assert warehouse.newest("events", "id", "v") == [("1", "c")]
+        send_in_groups(site, sender, [change(2, "deleted", id=1), change(2, "deleted", id=1), change(4, id=2, v="back")], [change(2, "deleted", id=2)])
+        assert sorted((row["id"], row.get("v")) for row in warehouse.records("events") if row["_weir_deleted_at"]) == [("1", None), ("2", "a")]
 
     @pytest.mark.parametrize("seed, delete_mode", [(4, "soft"), (5, "hard")])
     def test_events_and_reads_in_any_order_end_at_the_source(self, site, billing, warehouse, seed, delete_mode):
@@ -62,11 +64,11 @@ class Events:
         for entity in Storm.ENTITIES:
             eventually(lambda: dict(warehouse.live(entity, "id", "name")) == billing.true_names(entity), what=entity)
 
-    @pytest.mark.parametrize("seed, history, soft, fetches", [(1, False, False, True), (2, False, True, True), (3, True, False, True),
-                                                              (4, False, False, False), (5, True, True, False)])
-    def test_seeded_events_in_any_order_leave_the_rows_and_doubts_that_the_version_rule_gives(self, warehouse, seed, history, soft, fetches):
+    @pytest.mark.parametrize("seed, history, soft, fetches, sweeps", [
+        (1, False, False, True, False), (2, False, True, True, True), (3, True, False, True, False), (4, False, False, False, True), (5, True, True, False, True)])
+    def test_seeded_events_in_any_order_leave_the_rows_and_doubts_that_the_version_rule_gives(self, warehouse, seed, history, soft, fetches, sweeps):
         order = dict(adapter=warehouse.connector, config=warehouse.config(warehouse.port), schema=warehouse.place.get("table", {}).get("schema"),
-                     database=warehouse.place.get("database_name"), table="t", seed=seed, history=history, soft=soft, fetches=fetches)
+                     database=warehouse.place.get("database_name"), table="t", seed=seed, history=history, soft=soft, fetches=fetches, sweeps=sweeps)
         model = subprocess.run([BINARY.parent / "tests/event_orders", json.dumps(order)], env=environment(), capture_output=True, text=True)
         assert model.returncode == 0, model.stderr
         rows = (warehouse.newest if history else warehouse.live)("t", "id", "a", "b")

@@ -55,17 +55,27 @@ class Modes:
         site.source.sql("INSERT INTO log VALUES ('a')")
         site.run()
         assert warehouse.rows("log", "msg") == [("a",)] * 3 + [(None,)]
-        site.source.sql("ALTER TABLE log ADD level int DEFAULT 7")
+        before = warehouse.rows("log", "msg", "_weir_synced_at")
+        site.source.sql("ALTER TABLE log ADD level int; UPDATE log SET level = 7 WHERE msg = 'a'")
         site.run()
-        assert warehouse.rows("log", "msg", "level") == [("a", 7)] * 3 + [(None, 7)]
+        assert warehouse.rows("log", "msg", "level") == [("a", 7)] * 3 + [(None, None)]
+        if write_mode == "append":
+            assert [row for row in warehouse.rows("log", "msg", "_weir_synced_at") if row in before] == before[3:]
 
     def test_a_composite_key_that_repeats_keeps_the_row_with_the_highest_cursor(self, site, warehouse):
         site.source.sql("CREATE TABLE t (a text, b int, n int); INSERT INTO t VALUES ('x', 1, 10), ('x', 1, 9), ('x', 2, 1), ('X', 1, 2), ('x', 1, 3)")
-        site.push(sync=sync("incremental", batch_size=2), layouts=[{"entity": "t", "primary_key": ["a", "b"], "cursor": "n"}])
+        site.push(sync=sync("incremental", batch_size=2, delete_mode="soft"), resync={"sweep_deletes": True},
+                  layouts=[{"entity": "t", "primary_key": ["a", "b"], "cursor": "n"}])
         site.run()
         site.source.sql("INSERT INTO t VALUES ('x', 1, 4), ('x', 2, 5)")
         site.run()
         assert warehouse.rows("t", "a", "b", "n") == [("X", 1, 2), ("x", 1, 10), ("x", 2, 5)]
+        # A marked row's cursor does not keep its key from coming back.
+        site.source.sql("DELETE FROM t WHERE b = 2")
+        site.backfill()
+        site.source.sql("INSERT INTO t VALUES ('x', 2, 4)")
+        site.run()
+        assert warehouse.live("t", "a", "b", "n") == [("X", 1, 2), ("x", 1, 10), ("x", 2, 4)]
 
     @pytest.mark.parametrize("write_mode, delete_mode", [("append_dedup", "hard"), ("append_dedup", "soft"), ("append", "hard")])
     def test_a_sweep_finds_deletes_and_a_row_can_come_back(self, site, warehouse, write_mode, delete_mode):
@@ -93,6 +103,38 @@ class Modes:
             del fake.facts[:2]
             assert site.run()[0]["rowsDeleted"] == 1
         assert (warehouse.newest if write_mode == "append" else warehouse.live)("events", "eventName") == [("kept",), ("old",)]
+
+    def test_a_delete_version_has_no_value_of_a_deselected_or_dropped_column(self, site, warehouse):
+        site.source.sql("CREATE TABLE t (id int PRIMARY KEY, kept text, secret text, dropped text); INSERT INTO t VALUES (1, 'k', 's', 'd')")
+        keys = dict(sync=sync("incremental", "append"), resync={"sweep_deletes": True})
+        site.push(**keys)
+        site.run()
+        site.source.sql("ALTER TABLE t DROP dropped; DELETE FROM t")
+        site.push(**keys, layouts=[{"entity": "t", "exclude_columns": ["secret"]}])
+        site.backfill()
+        assert warehouse.rows("t", "_weir_version", "kept", "secret", "dropped") == [(1, "k", "s", "d"), (2, "k", None, None)]
+
+    def test_ignore_keeps_a_live_row_but_takes_one_that_returns_after_its_delete(self, site, warehouse):
+        site.source.sql(ITEMS.format("items"))
+        site.push(source={"type": "database", "query": "SELECT * FROM items"}, table={"table_name": "t"}, sync=sync("full", delete_mode="soft"),
+                  conflict={"key_columns": ["id"], "strategy": "ignore"}, resync={"sweep_deletes": True})
+        site.run()
+        site.source.sql("DELETE FROM items WHERE id > 1")
+        assert site.run()[0]["rowsDeleted"] == 2
+        site.source.sql("UPDATE items SET name = 'ignored'; INSERT INTO items VALUES (2, 'b'), (3, 'back')")
+        site.run()
+        assert warehouse.live("t", "id", "name") == [(1, "a"), (2, "b"), (3, "back")]
+
+    def test_an_empty_snapshot_takes_a_number_that_a_user_can_find(self, site, warehouse):
+        site.source.sql("CREATE TABLE t AS SELECT 1 AS id")
+        site.push(sync=sync("full", "append"))
+        site.run()
+        site.source.sql("DELETE FROM t")
+        site.run()
+        assert warehouse.last_snapshot("t") == 2
+        site.source.sql("INSERT INTO t VALUES (2)")
+        site.run()
+        assert warehouse.rows("t", "id", "_weir_snapshot") == [(1, 1), (2, 3)]
 
     def test_a_failed_or_empty_read_does_not_empty_an_overwritten_table(self, site, warehouse):
         site.source.sql("CREATE TABLE t AS SELECT generate_series(1, 3) AS n; CREATE VIEW v AS SELECT 6 / n AS id FROM t")
