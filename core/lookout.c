@@ -12,6 +12,7 @@ enum {
     /* A little under two looks, so that the third is never too early by a hair. */
     LONGEST_HOLD_UP = 2 * LOOK_EVERY - G_USEC_PER_SEC / 10,
     LINGER = 2 * G_USEC_PER_SEC,
+    LONGEST_GOODBYE = 2 * G_USEC_PER_SEC,
 };
 
 /* One stretch of being busy: a statement, or a transaction. Times are by the monotonic clock. */
@@ -27,6 +28,7 @@ struct Lookout {
     Host host;
     GThread *thread;
     gint stopped;
+    gboolean is_connected, has_warned; /* the thread's own */
 
     GMutex lock; /* for what follows */
     GCond changed;
@@ -34,6 +36,7 @@ struct Lookout {
     Stretch stretch;
     gint64 last_look; /* when it ended; 0 before the first */
     Party gave_way_to;
+    json_t *to_end; /* sessions that have been hung up on, until the thread has ended them */
 };
 
 static void party_clear(Party *party)
@@ -74,29 +77,68 @@ static gboolean has_held_up_others(Stretch *stretch, const Sighting *found, gint
     return g_get_monotonic_time() - stretch->first_waiter >= LONGEST_HOLD_UP;
 }
 
-/* The functions from here to keep_watch() are called with the lock held, and let go of it while they use the
- * network. */
-static void give_way(Lookout *lookout, Party *waiter)
+static void disconnect(Lookout *lookout)
 {
-    party_move(&lookout->gave_way_to, waiter);
+    lookout->driver->disconnect(lookout->context);
+    lookout->is_connected = FALSE;
+}
+
+static gboolean connect_if_needed(Lookout *lookout, GError **error)
+{
+    lookout->is_connected =
+        lookout->is_connected || lookout->driver->connect(lookout->context, &lookout->host, error);
+    return lookout->is_connected;
+}
+
+static void look_outside(Lookout *lookout, const json_t *sessions, Sighting *found)
+{
+    g_autoptr(GError) error = NULL;
+    if (connect_if_needed(lookout, &error) &&
+        lookout->driver->look(lookout->context, sessions, found, &error))
+        return;
+    disconnect(lookout);
+    if (!lookout->has_warned && !error_is(error, ERROR_CANCELLED))
+        g_warning("cannot see whether others wait for Weir's locks, which takes a further connection: %s",
+                  error->message);
+    lookout->has_warned = TRUE;
+}
+
+/* Whatever took the work's connection may have taken the lookout's too, so a new one gets a try. */
+static void end_outside(Lookout *lookout, const json_t *sessions)
+{
+    const LookoutDriver *driver = lookout->driver;
+    if (lookout->is_connected && driver->end_sessions(lookout->context, sessions, NULL))
+        return;
+    disconnect(lookout);
+    if (!connect_if_needed(lookout, NULL) || !driver->end_sessions(lookout->context, sessions, NULL))
+        disconnect(lookout);
+}
+
+/* The functions from here to keep_watch() are called with the lock held, and let go of it while they wait for
+ * the server. */
+static void hang_up(Lookout *lookout)
+{
     const char *name;
     json_t *fd;
     json_object_foreach(lookout->sockets, name, fd)
         network_cut((int)json_integer_value(fd));
-    g_autoptr(json_t) sessions = session_names(lookout);
-    g_mutex_unlock(&lookout->lock);
-    lookout->driver->end_sessions(lookout->context, sessions);
-    g_mutex_lock(&lookout->lock);
+    gboolean was_long = lookout->stretch.began && lookout->last_look > lookout->stretch.began;
+    if (was_long && !lookout->to_end)
+        lookout->to_end = session_names(lookout);
+    lookout->stretch.began = lookout->stretch.next_look = 0;
+    g_cond_broadcast(&lookout->changed);
 }
 
-static void disconnect(Lookout *lookout)
+static void end_sessions(Lookout *lookout)
 {
     g_mutex_unlock(&lookout->lock);
-    lookout->driver->disconnect(lookout->context);
+    end_outside(lookout, lookout->to_end);
     g_mutex_lock(&lookout->lock);
+    g_clear_pointer(&lookout->to_end, json_decref);
+    g_cond_broadcast(&lookout->changed);
 }
 
-static gboolean look(Lookout *lookout, GError **error)
+static void look(Lookout *lookout)
 {
     Stretch *stretch = &lookout->stretch;
     gint64 began = stretch->began, now = g_get_monotonic_time();
@@ -104,17 +146,18 @@ static gboolean look(Lookout *lookout, GError **error)
     Sighting found = {0};
     stretch->next_look = now + LOOK_EVERY;
     g_mutex_unlock(&lookout->lock);
-    gboolean ok = lookout->driver->look(lookout->context, &lookout->host, sessions, &found, error);
+    look_outside(lookout, sessions, &found);
     g_mutex_lock(&lookout->lock);
     lookout->last_look = g_get_monotonic_time();
     g_cond_broadcast(&lookout->changed);
     if (stretch->began == began && found.holder.session)
         party_move(&stretch->holder, &found.holder);
-    if (stretch->began == began && has_held_up_others(stretch, &found, now))
-        give_way(lookout, &found.waiter);
+    if (stretch->began == began && has_held_up_others(stretch, &found, now)) {
+        party_move(&lookout->gave_way_to, &found.waiter);
+        hang_up(lookout);
+    }
     party_clear(&found.waiter);
     party_clear(&found.holder);
-    return ok;
 }
 
 /* Work that begins does not wake this thread, which would cost every statement a system call. It is found
@@ -122,29 +165,20 @@ static gboolean look(Lookout *lookout, GError **error)
 static gpointer keep_watch(gpointer data)
 {
     Lookout *lookout = data;
-    gboolean is_connected = FALSE, has_warned = FALSE;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookout->lock);
+    g_mutex_lock(&lookout->lock);
     while (!is_stopped(&lookout->host)) {
-        gint64 now = g_get_monotonic_time(),
-               due = lookout->gave_way_to.session ? 0 : lookout->stretch.next_look;
-        g_autoptr(GError) error = NULL;
-        if (due && due <= now) {
-            is_connected = look(lookout, &error);
-        } else if (is_connected && now - lookout->last_look > LINGER) {
-            is_connected = FALSE;
+        gint64 now = g_get_monotonic_time(), due = lookout->stretch.next_look,
+               next_check = now + FIRST_LOOK_AFTER;
+        if (lookout->to_end)
+            end_sessions(lookout);
+        else if (due && due <= now)
+            look(lookout);
+        else if (lookout->is_connected && now - lookout->last_look > LINGER)
             disconnect(lookout);
-        } else {
-            gint64 next_check = now + FIRST_LOOK_AFTER;
+        else
             g_cond_wait_until(&lookout->changed, &lookout->lock, due ? MIN(due, next_check) : next_check);
-        }
-        if (error)
-            disconnect(lookout);
-        if (error && !has_warned && !error_is(error, ERROR_CANCELLED)) {
-            g_warning("cannot see whether others wait for Weir's locks, which takes a further connection: %s",
-                      error->message);
-            has_warned = TRUE;
-        }
     }
+    g_mutex_unlock(&lookout->lock);
     disconnect(lookout);
     return NULL;
 }
@@ -160,7 +194,11 @@ Lookout *lookout_new(const LookoutDriver *driver, gpointer context)
 
 void lookout_free(Lookout *lookout)
 {
+    gint64 deadline = g_get_monotonic_time() + LONGEST_GOODBYE;
     g_mutex_lock(&lookout->lock);
+    gboolean in_time = TRUE;
+    while (in_time && lookout->to_end)
+        in_time = g_cond_wait_until(&lookout->changed, &lookout->lock, deadline);
     g_autoptr(json_t) sessions = session_names(lookout);
     g_atomic_int_set(&lookout->stopped, TRUE);
     g_cond_broadcast(&lookout->changed);
@@ -171,6 +209,7 @@ void lookout_free(Lookout *lookout)
     g_thread_join(lookout->thread);
     lookout->driver->free(lookout->context);
     json_decref(lookout->sockets);
+    json_decref(lookout->to_end);
     party_clear(&lookout->stretch.holder);
     party_clear(&lookout->gave_way_to);
     g_free(lookout);
@@ -196,6 +235,12 @@ void lookout_set_busy(Lookout *lookout, gboolean busy)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookout->lock);
     party_clear(&lookout->stretch.holder);
     lookout->stretch = busy ? (Stretch){.began = now, .next_look = now + FIRST_LOOK_AFTER} : (Stretch){0};
+}
+
+void lookout_hang_up(Lookout *lookout)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookout->lock);
+    hang_up(lookout);
 }
 
 void lookout_go_first(Lookout *lookout)

@@ -27,11 +27,12 @@ typedef struct {
 
 /* All of these run on the lookout's thread. `sessions` is an array of the names of the work's sessions. */
 typedef struct {
-    /* Connects if need be. `host` lasts as long as the lookout. */
-    gboolean (*look)(gpointer context, const Host *host, const json_t *sessions, Sighting *found,
-                     GError **error);
-    /* Their sockets have been cut, which a server does not notice in the middle of a statement. */
-    void (*end_sessions)(gpointer context, const json_t *sessions);
+    /* `host` lasts as long as the lookout. */
+    gboolean (*connect)(gpointer context, const Host *host, GError **error);
+    gboolean (*look)(gpointer context, const json_t *sessions, Sighting *found, GError **error);
+    /* Their sockets have been cut, which a server in the middle of a statement or behind a lost connection
+     * does not notice. */
+    gboolean (*end_sessions)(gpointer context, const json_t *sessions, GError **error);
     /* Closes the connection, if there is one. */
     void (*disconnect)(gpointer context);
     GDestroyNotify free;
@@ -47,6 +48,8 @@ void lookout_add(Lookout *lookout, const char *session, int fd);
 void lookout_remove(Lookout *lookout, const char *session);
 /* Whether the sessions may hold locks, or be waiting for some. */
 void lookout_set_busy(Lookout *lookout, gboolean busy);
+/* For busy work that breaks off. Cuts its sockets, and has the sessions of long work ended too. */
+void lookout_hang_up(Lookout *lookout);
 /* For busy work that is about to take all the connections that it can get: returns once the lookout has had
  * its chance to connect. */
 void lookout_go_first(Lookout *lookout);

@@ -1,6 +1,7 @@
 #include "adapters/clickhouse/client.h"
 
 #include "core/http/address.h"
+#include "core/lookout.h"
 #include "core/pg/quote.h"
 #include "core/printable.h"
 
@@ -19,6 +20,7 @@ static const char SETTINGS[] =
     "&http_write_exception_in_output_format=0&async_insert=0&insert_deduplicate=0&mutations_sync=2"
     "&join_use_nulls=0&prefer_column_name_to_alias=1&final=0&replace_running_query=0"
     "&use_query_cache=0&transform_null_in=0&limit=0&offset=0"
+    "&lock_acquire_timeout=" G_STRINGIFY(LOCK_PATIENCE)
     /* A limit of the user's must fail a statement, not cut its result short. */
     "&read_overflow_mode=throw&timeout_overflow_mode=throw&result_overflow_mode=throw&set_overflow_mode=throw"
     "&join_overflow_mode=throw&group_by_overflow_mode=throw&sort_overflow_mode=throw"
@@ -43,6 +45,8 @@ static const struct {
     {48, ERROR_INVALID, "it cannot do this here; use a database with the Atomic engine"},
     {469, ERROR_INVALID, "a row breaks one of the table's constraints; drop that constraint"},
     {450, ERROR_INVALID, "the table's TTL uses a column whose type has to change; remove or change that TTL"},
+    {473, ERROR_BLOCKED,
+     "another statement, such as an ALTER, has the table locked; system.processes and system.mutations show it"},
     {201, ERROR_TRANSIENT, "the user's quota is spent"},
     {241, ERROR_TRANSIENT, "it is out of memory"},
     {243, ERROR_TRANSIENT, "its disk is full"},

@@ -17,6 +17,8 @@ gboolean ch_run(const ChWriter *writer, GError **error, const char *format, ...)
     g_autofree char *sql = ch_vformat(format, args);
     va_end(args);
     g_autoptr(json_t) rows = ch_send(writer->ch, writer->turn, sql, NULL, error);
+    if (!rows && error && error_is(*error, ERROR_BLOCKED))
+        return fail_context(error, "%s.%s", writer->target->schema, writer->target->table);
     return rows != NULL;
 }
 

@@ -1,5 +1,8 @@
 /* Collections: their names, options, indexes and views. */
 #include "adapters/mongodb/writer.h"
+#include "core/lookout.h"
+
+enum { CODE_TIME_IS_UP = 50 };
 
 static char *safe_name(const char *name, gboolean leads)
 {
@@ -50,6 +53,22 @@ static gboolean copy_indexes(const MongoWriter *writer, const char *name, GError
     return mongo_command(writer->mongo, create, error);
 }
 
+/* A rename or a new index waits for the transactions that have used the collection, and all writers queue
+ * behind it. A time limit would also cut short its work. So a command that needs the same lock, and has
+ * nothing to do, goes first. */
+static gboolean check_unlocked(const MongoWriter *writer, GError **error)
+{
+    g_autoptr(bson_t) command =
+        mongo_document("{'dropIndexes': %S, 'index': '" RESERVED_PREFIX "no_such_index', 'maxTimeMS': %d}",
+                       writer->table, (gint64)LOCK_PATIENCE * 1000);
+    gint64 refusal;
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(bson_t) reply = mongo_attempt(writer->mongo, command, &refusal, &failure);
+    if (refusal == CODE_TIME_IS_UP)
+        return lookout_fail_waiting(NULL, writer->table, error);
+    return reply || refusal || fail_with(error, &failure);
+}
+
 gboolean collection_swap_in(MongoWriter *writer, const char *name, GError **error)
 {
     g_autofree char *identity = NULL;
@@ -58,7 +77,8 @@ gboolean collection_swap_in(MongoWriter *writer, const char *name, GError **erro
         return FALSE;
     member_set_text(&writer->record.next_identity, identity);
     /* A successor drops this writer's scratch collections, so a rename that comes late finds nothing. */
-    if (!mongo_ledger_store(writer, error) || !mongo_rename(writer->mongo, name, writer->table, error))
+    if (!mongo_ledger_store(writer, error) || !check_unlocked(writer, error) ||
+        !mongo_rename(writer->mongo, name, writer->table, error))
         return FALSE;
     member_set_text(&writer->record.base.identity, identity);
     return TRUE;
@@ -109,7 +129,7 @@ static gboolean index_unless_indexed(MongoWriter *writer, const char *field, gbo
 {
     g_autoptr(bson_t) listed = mongo_ask(writer->mongo, error, "{'listIndexes': %S}", writer->table);
     return listed && (leads_an_index(listed, field) ||
-                      (mongo_ledger_hold(writer, LEASE_LONG, error) &&
+                      (mongo_ledger_hold(writer, LEASE_LONG, error) && check_unlocked(writer, error) &&
                        collection_index(writer->mongo, writer->table, field, sparse, error)));
 }
 

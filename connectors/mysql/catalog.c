@@ -15,7 +15,8 @@ static const char BLIND_SPOT[] = "Polling cannot see deleted rows, changes that 
 static const struct {
     const char *kind, *select, *rest;
 } LISTINGS[] = {
-    {"tables", "table_rows AS estimate FROM information_schema.tables", "AND table_type <> 'SEQUENCE'"},
+    {"tables", "table_rows AS estimate, engine AS engine FROM information_schema.tables",
+     "AND table_type <> 'SEQUENCE'"},
     {"columns",
      "column_name AS name, column_type AS type, character_set_name AS charset,"
      " collation_name AS `collation` FROM information_schema.columns",
@@ -189,7 +190,11 @@ static gboolean fill_table(Maria *db, MariaTable *table, const json_t *listing, 
     FOR_EACH_JSON(column, json_object_get(listing, "columns"))
         json_object_set(table->declared, json_text(column, "name"), column);
     read_indexes(table, listing);
-    const char *estimate = json_text(json_array_get(json_object_get(listing, "tables"), 0), "estimate");
+    const json_t *about = json_array_get(json_object_get(listing, "tables"), 0);
+    /* With other engines every writer waits for a read, which would never end if it started again each time.
+     */
+    table->entity->hides_reloads = says(about, "engine", "InnoDB");
+    const char *estimate = json_text(about, "estimate");
     if (estimate)
         table->entity->estimated_rows = g_ascii_strtoll(estimate, NULL, 10);
     return TRUE;

@@ -73,8 +73,8 @@ static gboolean read_entity(Source *base, const ReadRequest *request, G_GNUC_UNU
         db->lookout && maria_begin_snapshot(db, error) &&
         (request->query ? maria_read_query(db, request, error) : maria_read_table(db, request, error)) &&
         maria_end_snapshot(db, error);
-    if (!ok)
-        maria_hang_up(db);
+    if (!ok && db->lookout)
+        lookout_hang_up(db->lookout);
     g_clear_pointer(&db->lookout, lookout_free);
     return ok;
 }

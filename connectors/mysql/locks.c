@@ -33,18 +33,16 @@ static gboolean is_waiting(const json_t *running)
     return state && g_str_has_prefix(state, "Waiting for table");
 }
 
-static gboolean connect_watcher(Watcher *watcher, const Host *host, GError **error)
+static gboolean connect_watcher(gpointer context, const Host *host, GError **error)
 {
+    Watcher *watcher = context;
     watcher->db = maria_connect(watcher->url, watcher->database, host, error);
     return watcher->db && maria_run(watcher->db, SETTINGS, error);
 }
 
-static gboolean look(gpointer context, const Host *host, const json_t *sessions, Sighting *found,
-                     GError **error)
+static gboolean look(gpointer context, const json_t *sessions, Sighting *found, GError **error)
 {
     Watcher *watcher = context;
-    if (!watcher->db && !connect_watcher(watcher, host, error))
-        return FALSE;
     g_autoptr(json_t) running = running_statements(watcher, sessions, error);
     if (!running || is_waiting(running))
         return running != NULL;
@@ -57,15 +55,16 @@ static gboolean look(gpointer context, const Host *host, const json_t *sessions,
     return TRUE;
 }
 
-static void end_sessions(gpointer context, const json_t *sessions)
+static gboolean end_sessions(gpointer context, const json_t *sessions, GError **error)
 {
     const Watcher *watcher = context;
-    g_autoptr(json_t) running = running_statements(watcher, sessions, NULL);
+    g_autoptr(json_t) running = running_statements(watcher, sessions, error);
     FOR_EACH_JSON(row, running) {
         g_autofree char *kill =
             g_strdup_printf("KILL %" G_GUINT64_FORMAT, g_ascii_strtoull(json_text(row, "id"), NULL, 10));
-        maria_run(watcher->db, kill, NULL);
+        maria_run(watcher->db, kill, NULL); /* it may have ended by itself */
     }
+    return running != NULL;
 }
 
 static void disconnect(gpointer context)
@@ -79,8 +78,10 @@ static void watcher_free(gpointer context)
     g_free(context);
 }
 
-/* Takes the locks that the read takes, and gives no result. */
-static char *probe_for(const ReadRequest *request, GError **error)
+/* Takes the locks that the read takes, and evaluates nothing. Under a plain `WHERE FALSE` or `LIMIT 0` a
+ * server still works out a subquery that has one row, such as a sum, and each does so under the other's form
+ * too. */
+static char *probe_for(const Maria *db, const ReadRequest *request, GError **error)
 {
     g_autoptr(GString) from = g_string_new(NULL);
     if (request->query) {
@@ -91,14 +92,17 @@ static char *probe_for(const ReadRequest *request, GError **error)
     } else {
         maria_append_table(from, request->entity);
     }
-    return g_strdup_printf("SELECT 1 FROM %s WHERE FALSE INTO @weir_nothing", from->str);
+    if (mariadb_connection(db->mysql))
+        return g_strdup_printf("DO IF(FALSE, EXISTS (SELECT 1 FROM %s), 0)", from->str);
+    return g_strdup_printf("SELECT 1 FROM DUAL WHERE FALSE AND EXISTS (SELECT 1 FROM %s) INTO @weir_nothing",
+                           from->str);
 }
 
 Lookout *maria_lookout_new(const Maria *db, const char *url, const char *database, const ReadRequest *request,
                            GError **error)
 {
-    static const LookoutDriver DRIVER = {look, end_sessions, disconnect, watcher_free};
-    char *probe = probe_for(request, error);
+    static const LookoutDriver DRIVER = {connect_watcher, look, end_sessions, disconnect, watcher_free};
+    char *probe = probe_for(db, request, error);
     if (!probe)
         return NULL;
     Watcher *watcher = g_new(Watcher, 1);

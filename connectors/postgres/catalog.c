@@ -127,6 +127,7 @@ static Relation *relation_at(const PGresult *result, int row)
     entity->key_is_unique = entity->key != NULL;
     entity->estimated_rows = pg_int(result, row, AT_ROWS);
     entity->takes_cursor = TRUE;
+    entity->hides_reloads = pg_int(result, row, AT_FILE) == 0; /* as a partitioned table has no file */
     entity->in_log = pg_flag(result, row, AT_IS_TABLE);
     entity->capability = has_xmin ? CAPABILITY_FULL_SUPPORT : CAPABILITY_NONE;
     entity->blind_spot = g_strdup(has_xmin ? "Deleted rows are not seen." : SQL_CURSOR_BLIND_SPOT);

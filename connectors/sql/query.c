@@ -16,6 +16,7 @@ Entity *sql_query_entity_new(const char *name)
 {
     Entity *entity = entity_new(name);
     entity->takes_cursor = TRUE;
+    entity->hides_reloads = TRUE;
     entity->blind_spot = g_strdup(SQL_CURSOR_BLIND_SPOT);
     return entity;
 }

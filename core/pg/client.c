@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "core/network.h"
 #include "core/pg/quote.h"
 
 struct Pg {
@@ -59,6 +58,8 @@ void pg_set_patience(Pg *pg, guint patience)
 
 void pg_close(Pg *pg)
 {
+    if (pg->owns_lookout && pg->is_busy)
+        pg_hang_up(pg);
     PQfinish(pg->connection);
     if (pg->owns_lookout)
         lookout_free(pg->lookout);
@@ -102,11 +103,12 @@ void pg_set_subject(Pg *pg, const char *table)
     pg->subject = g_strdup(table);
 }
 
-/* Tells the lookout when a statement or transaction has begun or ended. */
+/* Tells the lookout when a statement or transaction has begun or ended. A connection that is lost ends
+ * neither. */
 static void note_activity(Pg *pg)
 {
     PGTransactionStatusType status = PQtransactionStatus(pg->connection);
-    gboolean is_busy = status != PQTRANS_IDLE && status != PQTRANS_UNKNOWN;
+    gboolean is_busy = status == PQTRANS_UNKNOWN ? pg->is_busy : status != PQTRANS_IDLE;
     if (pg->owns_lookout && is_busy != pg->is_busy)
         lookout_set_busy(pg->lookout, is_busy);
     pg->is_busy = is_busy;
@@ -114,9 +116,7 @@ static void note_activity(Pg *pg)
 
 void pg_hang_up(Pg *pg)
 {
-    network_cut(PQsocket(pg->connection));
-    if (pg->owns_lookout)
-        lookout_set_busy(pg->lookout, FALSE);
+    lookout_hang_up(pg->lookout);
 }
 
 PGconn *pg_raw(const Pg *pg)

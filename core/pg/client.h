@@ -48,7 +48,8 @@ void pg_share_lookout(Pg *pg, const Pg *first);
 Lookout *pg_lookout(const Pg *pg);
 /* The table that the next statements are about, for errors about locks. */
 void pg_set_subject(Pg *pg, const char *table);
-/* Ends the session and so its locks, whatever it is in the middle of. It is then good only for closing. */
+/* For one that has a lookout. Ends the session and so its locks, whatever it is in the middle of. It is then
+ * good only for closing. */
 void pg_hang_up(Pg *pg);
 
 PGconn *pg_raw(const Pg *pg);

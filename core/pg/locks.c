@@ -38,19 +38,17 @@ typedef struct {
     Pg *pg;
 } Watcher;
 
-static gboolean connect_watcher(Watcher *watcher, const Host *host, GError **error)
+static gboolean connect_watcher(gpointer context, const Host *host, GError **error)
 {
+    Watcher *watcher = context;
     watcher->pg =
         pg_connect(&(PgOptions){watcher->url, watcher->database, PG_PATIENCE_CONTROL, .host = host}, error);
     return watcher->pg && pg_script(watcher->pg, "SET application_name = 'weir lookout'", error);
 }
 
-static gboolean look(gpointer context, const Host *host, const json_t *sessions, Sighting *found,
-                     GError **error)
+static gboolean look(gpointer context, const json_t *sessions, Sighting *found, GError **error)
 {
     Watcher *watcher = context;
-    if (!watcher->pg && !connect_watcher(watcher, host, error))
-        return FALSE;
     g_autofree char *names = json_to_text(sessions);
     g_autoptr(PGresult) rows = pg_query_prepared(watcher->pg, LOOK, PG_ARGS(names), error);
     for (int row = 0; row < PQntuples(rows); row++) {
@@ -60,11 +58,15 @@ static gboolean look(gpointer context, const Host *host, const json_t *sessions,
     return rows != NULL;
 }
 
-static void end_sessions(gpointer context, const json_t *sessions)
+/* A pooler may have lent a session that was hung up on to another client. */
+static gboolean end_sessions(gpointer context, const json_t *sessions, GError **error)
 {
     g_autofree char *names = json_to_text(sessions);
-    pg_run(((Watcher *)context)->pg, "SELECT pg_terminate_backend(pid) FROM (" OWN_SESSIONS ") own",
-           PG_ARGS(names), NULL);
+    return pg_run(
+        ((Watcher *)context)->pg,
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = ANY (ARRAY(" OWN_SESSIONS "))"
+        " AND pid <> pg_backend_pid() AND application_name ~ '^weir( |$)'",
+        PG_ARGS(names), error);
 }
 
 static void disconnect(gpointer context)
@@ -82,7 +84,7 @@ static void watcher_free(gpointer context)
 
 Pg *pg_connect_with_lookout(const PgOptions *options, GError **error)
 {
-    static const LookoutDriver DRIVER = {look, end_sessions, disconnect, watcher_free};
+    static const LookoutDriver DRIVER = {connect_watcher, look, end_sessions, disconnect, watcher_free};
     Pg *pg = pg_connect(options, error);
     if (!pg)
         return NULL;

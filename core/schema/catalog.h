@@ -28,6 +28,7 @@ typedef struct {
     gboolean has_events;      /* rows carry a RowVersion, because events mix with reads */
     gboolean can_fetch;       /* one record can be read again by its key */
     gboolean in_log;          /* its changes are in the source's log */
+    gboolean hides_reloads;   /* a resumed read cannot tell whether its rows were all replaced meanwhile */
     gboolean resyncs_changes; /* a scheduled resync may read only what changed; see streams/run/resync.h */
     gboolean events_only;     /* there is nothing to poll */
     /* A date column, or NULL. A read lists every row on or after the day that the watermark before it gave as

@@ -18,7 +18,8 @@ typedef struct {
     Job *job;
     Progress progress;
     Tally tally;
-    Schema *columns; /* of the last batch, if that had no position */
+    Schema *columns;       /* of the last batch; NULL before the first */
+    gboolean has_position; /* whether that had one */
     gboolean starts_over;
     gint64 reported; /* by the monotonic clock */
 } Run;
@@ -47,8 +48,8 @@ static void count(Run *run)
 static gboolean write_batch(Run *run, Batch *batch, GError **error)
 {
     progress_observe(&run->progress, batch);
-    g_clear_pointer(&run->columns, schema_unref);
-    run->columns = batch->position ? NULL : schema_ref(batch->schema);
+    schema_replace(&run->columns, batch->schema);
+    run->has_position = batch->position != NULL;
     g_autoptr(json_t) checkpoint = progress_checkpoint(&run->progress, batch->position);
     if (!transfer_write(run->transfer, batch, checkpoint, &run->tally, error))
         return FALSE;
@@ -74,12 +75,35 @@ static gint64 end_of_turn(const Run *run)
     return so_far + MAX(run->transfer->links->options.handover_rows, so_far / 2);
 }
 
+/* Stores the checkpoint as it is now, with no position. */
+static gboolean write_no_rows(Run *run, GError **error)
+{
+    g_autoptr(Batch) none = batch_new(run->columns, ENCODING_TEXT);
+    return write_batch(run, none, error);
+}
+
+/* Whoever a read has given way to may be about to empty the table and fill it anew. An overwrite or a
+ * snapshot that went on after that would show half of the old rows and half of the new. */
+static gboolean must_start_again(const Run *run, const GError *failure)
+{
+    const Transfer *transfer = run->transfer;
+    gboolean shows_one_moment =
+        transfer->mode.kind == TABLE_LAST_READ || transfer->mode.kind == TABLE_SNAPSHOTS;
+    return error_is(failure, ERROR_BLOCKED) && run->has_position && shows_one_moment &&
+           transfer->entity->hides_reloads;
+}
+
 /* PostgreSQL's loaders keep their transactions, and so their locks, until more rows come. */
 static gboolean next_batch(Run *run, Reader *reader, Batch **batch, GError **error)
 {
     gboolean leaves_locks =
         run->transfer->request.pg_binary_major && !reader_is_ready(reader, LONGEST_HELD_BACK);
-    return (!leaves_locks || hand_over(run, error)) && reader_next(reader, batch, error);
+    if (leaves_locks && !hand_over(run, error))
+        return FALSE;
+    g_autoptr(GError) failure = NULL;
+    if (reader_next(reader, batch, &failure))
+        return TRUE;
+    return (!must_start_again(run, failure) || write_no_rows(run, error)) && fail_with(error, &failure);
 }
 
 static gboolean copy_rows(Run *run, GError **error)
@@ -116,10 +140,8 @@ static gboolean copy_rows(Run *run, GError **error)
  * notes in its checkpoint that the stage is whole. */
 static gboolean keep_stage(Run *run, GError **error)
 {
-    if (!run->columns || !run->transfer->request.is_staged || run->progress.rows < FEWEST_ROWS_WORTH_KEEPING)
-        return TRUE;
-    g_autoptr(Batch) none = batch_new(run->columns, ENCODING_TEXT);
-    return write_batch(run, none, error);
+    gboolean would_be_lost = run->columns && !run->has_position && run->transfer->request.is_staged;
+    return !would_be_lost || run->progress.rows < FEWEST_ROWS_WORTH_KEEPING || write_no_rows(run, error);
 }
 
 static gboolean copy_and_finish(Run *run, GError **error)

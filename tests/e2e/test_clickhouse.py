@@ -346,3 +346,24 @@ def test_schema_health_shows_columns_that_were_dropped_or_narrowed(site, warehou
     assert drifted() == []
     warehouse.sql("ALTER TABLE out.t MODIFY COLUMN n Nullable(Int16), DROP COLUMN name")
     assert drifted() == [("n", "Nullable(Int64)", "Nullable(Int16)"), ("name", "Nullable(String)", None)]
+
+
+def test_a_wait_for_someone_elses_alter_ends_and_names_the_table(site, warehouse):
+    site.source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    site.push(sync=sync("incremental"))
+    site.run()
+    warehouse.sql("ALTER TABLE out.t ADD COLUMN own Int32")
+    site.source.sql("INSERT INTO t VALUES (2)")
+    site.run()
+    site.source.sql("ALTER TABLE t ADD more int DEFAULT 7")
+    warehouse.sql("SYSTEM STOP MERGES out.t")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(warehouse.sql, "ALTER TABLE out.t MODIFY COLUMN own String")
+        try:
+            eventually(lambda: warehouse.sql(f"SELECT 1 FROM system.mutations WHERE database = '{warehouse.name}' AND NOT is_done"))
+            runs = site.weir.queue(site.slug)
+            eventually(lambda: f"{warehouse.name}.t: ClickHouse refused with code 473" in json.dumps(site.status()))
+        finally:
+            warehouse.sql("SYSTEM START MERGES out.t")
+    site.weir.wait(runs)
+    assert [row["more"] for row in warehouse.records("t")] == [7, 7]

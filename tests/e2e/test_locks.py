@@ -121,13 +121,13 @@ def test_every_kind_of_read_gives_way_and_then_misses_and_doubles_nothing(labs):
     for (lab, runs), waiter in zip(everything, waiters):
         says(lab, f"gave way to session {waiter} (user tester, application shop), which waited for Weir's work on public.t")
         lab.weir.wait(runs)
-    assert all(map(is_equal, [reloaded, view, running]))
+    assert all(map(is_equal, [reloaded, view, query, running]))
     eventually(lambda: is_equal(logged))
     # The row that came in behind these reads is the next one's.
     assert history.run()[0]["rowsWritten"] == 1
-    for lab in (ranges, query, verified):
+    for lab in (ranges, verified):
         lab.run()
-    assert all(map(is_equal, [history, ranges, query, verified]))
+    assert all(map(is_equal, [history, ranges, verified]))
 
 
 def test_behind_a_stalled_destination_only_a_read_that_can_resume_lets_go(labs):
@@ -243,3 +243,17 @@ def test_a_large_table_gets_its_key_beside_a_long_reader(lab):
     lab.run()
     assert lab.destination.rows(keys) == [(True, True)]
     assert lab.destination.count("out.t") == 10000
+
+
+def test_loaders_do_not_keep_their_locks_while_the_source_is_silent(lab):
+    gate = Gate(lab.source)
+    lab.source.sql("CREATE TABLE t (id int, v text); CREATE VIEW v AS SELECT * FROM t WHERE id < 900 OR gate.pass()")
+    fill(lab, 1000, 200)
+    lab.push(layouts=[{"entity": "v"}], sync=sync("full", "overwrite", batch_size=50))
+    runs = lab.weir.queue(lab.slug)
+    gate.reached()
+    eventually(lambda: len(lab.destination.rows("SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'weir%%'")) >= 3)
+    [stage] = lab.destination.column("SELECT oid::regclass::text FROM pg_class WHERE starts_with(relname, '_weir_stage')")
+    application(lab.destination, f"LOCK {stage}")
+    gate.open()
+    assert lab.weir.wait(runs)[0]["rowsWritten"] == 1000

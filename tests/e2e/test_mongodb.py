@@ -15,7 +15,7 @@ from harness.lab import sync
 from harness.sender import change
 from harness.tripwire import Tripwire
 from harness.waiting import eventually
-from harness.warehouses.mongodb import MongoWarehouse
+from harness.warehouses.mongodb import MongoDB, MongoWarehouse
 
 
 @pytest.fixture
@@ -139,3 +139,24 @@ def test_repair_knows_ids_that_were_written_as_other_numbers(lab, warehouse):
     warehouse.database.items.insert_many([{"_id": 2, "id": 2, "name": "mine"}, {"_id": 9.0}])
     assert verified(lab, "--repair", status=0) == [("different", "2"), ("extra", "9")]
     assert warehouse.live("items", "id", "name") == BEFORE
+
+
+def test_writers_do_not_queue_behind_an_overwrite_that_waits_for_a_transaction(lab, tmp_path):
+    with MongoDB(tmp_path / "mongodb", replica_set=True) as server, server.client.start_session() as report:
+        warehouse = MongoWarehouse(server)
+        table = warehouse.database.t
+        lab.write_to(warehouse.connector, warehouse.place, **warehouse.config(warehouse.port))
+        lab.source.sql("CREATE TABLE t (id int); INSERT INTO t VALUES (1)")
+        lab.push(sync=sync("full", "overwrite"))
+        lab.run()
+        lab.source.sql("UPDATE t SET id = 2")
+        with report.start_transaction():
+            table.find_one(session=report)
+            runs = lab.weir.queue(lab.slug)
+            eventually(lambda: server.client.admin.command("currentOp", waitingForLock=True)["inprog"])
+            warehouse.database.command("findAndModify", "t", query={"id": 1}, update={"$set": {"seen": True}}, maxTimeMS=7000)
+            eventually(lambda: "another session holds a lock that Weir needs for t;" in json.dumps(lab.status()))
+        lab.weir.wait(runs)
+        assert [row["id"] for row in table.find()] == [2]
+        lab.remove()
+        lab.weir.settle()

@@ -114,12 +114,15 @@ def test_a_slow_destination_gets_one_unbroken_snapshot(lab, shop, reads_of):
 
 
 def test_cancelling_does_not_wait_for_the_server(lab, shop):
-    push_query(lab, "SELECT SLEEP(600) AS id", sync={"write_mode": "append"})
+    # Unlike SLEEP(), this goes on when its client has gone.
+    push_query(lab, "SELECT BENCHMARK(10000000000, MD5('busy')) AS id", sync={"write_mode": "append"})
     run = lab.weir.queue(lab.slug)
-    eventually(lambda: shop.sql("SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'"))
+    busy = f"SELECT 1 FROM information_schema.processlist WHERE user = '{USER}' AND info LIKE '%BENCHMARK%'"
+    eventually(lambda: shop.sql(f"{busy} AND time >= 2"))
+    assert len(shop.sql(f"{busy} AND time >= 1")) == 1, "the lookout runs the query too"
     lab.weir.cli("sync", "cancel", lab.slug)
     lab.weir.wait(run, ok=False)
-    eventually(lambda: not shop.sql("SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'"))
+    eventually(lambda: not shop.sql(busy))
 
 
 def test_keys_and_views_are_found_and_a_broken_view_hides_nothing(lab, shop):
@@ -281,8 +284,8 @@ def test_every_kind_of_read_gives_way_and_a_wait_for_a_lock_ends(shared, postgre
     shops["query"].sql("UPDATE pace SET seconds = 0")
 
     def migrate(case):
-        change = "" if case == "myisam" else "ALTER TABLE t COMMENT 'new';"
-        shops[case].sql(f"SET lock_wait_timeout = 7; {change} DELETE FROM t WHERE id = -1; INSERT INTO t VALUES (2000, 'later')")
+        change = {"table": "TRUNCATE t", "myisam": "DELETE FROM t WHERE id = -1"}.get(case, "ALTER TABLE t COMMENT 'new'")
+        shops[case].sql(f"SET lock_wait_timeout = 7; {change}; INSERT INTO t VALUES (2000, 'later')")
     with ThreadPoolExecutor(len(cases)) as pool:
         list(pool.map(migrate, cases))
     weir = labs["table"].weir

@@ -23,19 +23,32 @@ def mongod():
 class MongoDB:
     """Keeps its files in `directory`. The user `writer` has only the readWrite role. Use it in a `with`."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, replica_set=False):
+        self.replica_set = replica_set
         self.directory, self.port, self.numbers = Path(directory), free_port(), itertools.count(1)
+
+    def _replication(self):
+        """Only a replica set has transactions."""
+        if not self.replica_set:
+            return []
+        key = self.directory / "key"
+        key.write_text("onlyforthistest")
+        key.chmod(0o600)
+        return ["--replSet", "one", "--keyFile", key]
 
     def __enter__(self):
         self.directory.mkdir(parents=True, exist_ok=True)
         self.process = subprocess.Popen(
             [mongod(), "--dbpath", self.directory, "--bind_ip", "127.0.0.1", "--port", str(self.port),
              "--auth", "--nounixsocket", "--wiredTigerCacheSizeGB", "0.5", "--logpath", self.directory / "log",
-             "--setParameter", "diagnosticDataCollectionEnabled=false", "--setParameter", "scramSHA256IterationCount=5000"], stdout=subprocess.DEVNULL)
+             "--setParameter", "diagnosticDataCollectionEnabled=false", "--setParameter", "scramSHA256IterationCount=5000", *self._replication()], stdout=subprocess.DEVNULL)
         try:
             log = self.directory / "log"
             eventually(lambda: log.exists() and "Waiting for connections" in log.read_text(), 60, "MongoDB to start")
             with pymongo.MongoClient("127.0.0.1", self.port) as first:
+                if self.replica_set:
+                    first.admin.command("replSetInitiate", {"_id": "one", "members": [{"_id": 0, "host": f"127.0.0.1:{self.port}"}]})
+                    eventually(lambda: first.admin.command("ismaster")["ismaster"])
                 first.admin.command("createUser", "root", pwd=PASSWORD, roles=["root"])
             self.client = pymongo.MongoClient("127.0.0.1", self.port, username="root", password=PASSWORD, tz_aware=True)
             self.client.admin.command("createUser", "writer", pwd=PASSWORD, roles=[])
