@@ -12,6 +12,8 @@
 enum { OPENING_PATIENCE = 10 };
 
 static const char SETTINGS[] =
+    /* Given at login, the name would be set by a pooler on each session that it lends, and stay there. */
+    "('application_name', coalesce(nullif(current_setting('application_name'), ''), 'weir')), "
     "('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'),"
     " ('bytea_output', 'hex'), ('xmloption', 'content'), ('array_nulls', 'on'), ('standard_conforming_strings', 'on'),"
     " ('quote_all_identifiers', 'off'), ('default_transaction_isolation', 'read committed'),"
@@ -80,7 +82,6 @@ static Pg *log_in(const PgOptions *options, GError **error)
         {"keepalives_idle", "30"},
         {"keepalives_interval", "10"},
         {"keepalives_count", "3"},
-        {"application_name", "weir"},
         /* Given no password, libpq would send this process's own to whatever server the address names. */
         {"password", options->from_operator ? NULL : "none given"},
         {"dbname", options->url},

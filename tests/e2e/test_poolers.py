@@ -16,7 +16,7 @@ from harness.workspace import flow
 from test_log import ITEMS, error_of, mirrored
 
 REFUSAL = "a pooler in transaction or statement mode"
-SET_BY_A_CLIENT = "SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name'"
+SET_BY_A_CLIENT = "SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name' OR setting = 'weir'"
 
 
 def refusal_of(weir, url):
