@@ -21,6 +21,7 @@ struct Adapter {
     const char *default_schema;
     gsize longest_name;
     Support supports;
+    gboolean converts_money; /* that release 0.1.0 stored into amounts. Other destinations hold it as text */
 
     /* open() fills in the driver's own struct, which has `size` bytes and comes zeroed. close() frees its
      * members, also after open() has failed. */

@@ -20,6 +20,7 @@ typedef struct {
     Lane lane;
     gint64 fence; /* a writer with a lower one is stopped, and can commit nothing more */
     gboolean may_create;
+    const json_t *type_notes; /* the entity's; may be NULL */
     guint connections;        /* that a large load may use at once */
     GStrv layout_columns;     /* to partition or cluster by */
     const char *granularity;  /* hour, day, month or year, of the first of those; NULL for no partitions */

@@ -261,6 +261,7 @@ const Adapter postgres_adapter = {
     .default_schema = "public",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN, .merges_repeats_cheaply = TRUE},
+    .converts_money = TRUE,
     .size = sizeof(PgDestination),
     .open = open_destination,
     .close = close_destination,

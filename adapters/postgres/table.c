@@ -1,6 +1,7 @@
 /* Makes the table, and grows it to fit: columns are added and widened, never dropped or narrowed. */
 #include "adapters/postgres/writer.h"
 #include "core/pg/types.h"
+#include "core/schema/catalog.h"
 
 static const char *const RESERVED_COLUMNS[] = {"ctid",           "xmin",
                                                "xmax",           "cmin",
@@ -84,6 +85,28 @@ static gboolean create_table(const PgWriter *writer, GError **error)
     return pg_runf(writer->pg, NULL, error, "CREATE TABLE %s (%s)", writer->sql.name, columns->str + 1);
 }
 
+/* Release 0.1.0 stored the source's money as money, which is a count of smallest units. So 1,500 yen read as
+ * 15.00 on a server that counts cents, and 15.00e2 is the amount again. The exponent is written after each
+ * number, since an array's elements cannot be multiplied here. */
+static const char *amount_of(const PgWriter *writer, const SqlColumn *column)
+{
+    int scale = money_scale_of(writer->target->type_notes, schema_find(writer->schema, column->field));
+    if (scale == NOT_MONEY)
+        return column->name;
+    return TEXT(writer, "regexp_replace(%s::%s::text, %L, %L || (scale(0::money::numeric) - %d), 'g')::%s",
+                column->name, column->type, "\\d(?=[,}]|$)", "\\&e", (gint64)scale, column->sent_type);
+}
+
+/* Through text, since a direct cast rounds floats. But a mere change of length needs no rewrite, and money's
+ * text is no number. */
+static const char *value_to_cast(const PgWriter *writer, const SqlColumn *column, const char *stored_type)
+{
+    if (g_str_has_prefix(stored_type, "money") && g_str_has_prefix(column->type, "numeric"))
+        return amount_of(writer, column);
+    gboolean resized = strncmp(stored_type, column->type, strcspn(stored_type, "(")) == 0;
+    return resized ? column->name : TEXT(writer, "%s::text", column->name);
+}
+
 /* Appends ", ADD …" and ", ALTER …" actions. Returns whether any changes a type. */
 static gboolean append_growth(const PgWriter *writer, const json_t *existing, GString *actions)
 {
@@ -93,13 +116,8 @@ static gboolean append_growth(const PgWriter *writer, const json_t *existing, GS
         if (!type) {
             sql_append(actions, ", ADD %s %s", column->name, column->type);
         } else if (!g_str_equal(type, column->type)) {
-            /* Through text, since a direct cast rounds floats. But a mere change of length needs no rewrite,
-             * and money's text is no number. */
-            gboolean resized = strncmp(type, column->type, strcspn(type, "(")) == 0;
-            gboolean direct =
-                resized || (g_str_has_prefix(type, "money") && g_str_has_prefix(column->type, "numeric"));
-            sql_append(actions, ", ALTER %s TYPE %s USING %s%s::%s", column->name, column->type, column->name,
-                       direct ? "" : "::text", column->type);
+            sql_append(actions, ", ALTER %s TYPE %s USING %s::%s", column->name, column->type,
+                       value_to_cast(writer, column, type), column->type);
             widens = TRUE;
         }
     }

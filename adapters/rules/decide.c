@@ -71,6 +71,8 @@ static Guard choose_guard(const WritePlan *plan, const Mode *mode, const Load *l
 {
     if (load->confirmed || plan->window_column)
         return GUARD_NONE;
+    if (load->changed_key)
+        return GUARD_ANY;
     return load->rebuild || mode->kind == TABLE_LAST_READ ? GUARD_EMPTY : GUARD_MOST;
 }
 
@@ -117,6 +119,7 @@ static void decide_read(WritePlan *plan, const Mode *mode, const Load *load, con
     plan->spares_marked = plan->publish != PUBLISH_REPLACE &&
                           !(plan->publish == PUBLISH_OVERWRITE && plan->missing == MISSING_DELETE);
     plan->mends = load->sweeps && plan->apply == APPLY_MERGE;
+    plan->changed_key = load->changed_key;
     plan->cleared = load->cleared;
     plan->added = plan->apply == APPLY_APPEND_UNSEEN ? load->added : NULL;
     plan->confirmation = load->repairs ? "weir sync verify --repair --force" : "weir sync backfill";

@@ -28,6 +28,13 @@ GPtrArray *plan_rounds(const WritePlan *plan, Batch *batch, gboolean all_land)
 
 gboolean plan_check_removal(const WritePlan *plan, gint64 read, gint64 missing, gint64 stored, GError **error)
 {
+    if (plan->guard == GUARD_ANY && missing > 0)
+        return fail_as(
+            error, ERROR_INVALID,
+            "the values of the key column `%s` may read differently now, and the source no longer has"
+            " %" G_GINT64_FORMAT " of the table's keys, so no row was changed; `%s` stores the rows"
+            " under their new keys, and removes those that the source does not have",
+            plan->changed_key, missing, plan->confirmation);
     gboolean most = plan->guard == GUARD_MOST && missing > ALWAYS_REMOVABLE && missing > stored / 2;
     if (plan->guard == GUARD_NONE || missing == 0 || (read > 0 && !most))
         return TRUE;

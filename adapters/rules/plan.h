@@ -51,8 +51,8 @@ typedef enum {
 typedef enum { MISSING_KEEP, MISSING_DELETE, MISSING_MARK, MISSING_APPEND_MARK } Missing;
 
 /* Which removals look more like a broken source than like deletes: one after an empty read, or also one of
- * most rows. */
-typedef enum { GUARD_NONE, GUARD_EMPTY, GUARD_MOST } Guard;
+ * most rows. Where keys may have changed, any removal waits for a person. */
+typedef enum { GUARD_NONE, GUARD_EMPTY, GUARD_MOST, GUARD_ANY } Guard;
 
 /* How rows relate to the stored ones. A driver may use this to go faster. */
 typedef enum {
@@ -86,6 +86,7 @@ typedef struct {
     GStrv added; /* under APPLY_APPEND_UNSEEN: columns to fill in stored rows, so that they do not look new */
     const char *window_column, *window_from; /* if set, only a row on or after that day can be missing */
     const char *confirmation;                /* the command that lifts the guard */
+    const char *changed_key;                 /* under GUARD_ANY: the column that is the reason */
 } WritePlan;
 
 /* Whether the stored rows are under the plan's key. */

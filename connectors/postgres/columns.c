@@ -1,5 +1,7 @@
 #include "connectors/postgres/columns.h"
 
+#include <string.h>
+
 #include "core/error.h"
 #include "core/pg/quote.h"
 #include "core/pg/types.h"
@@ -7,6 +9,7 @@
 #define MONEY "790"
 #define MONEY_ARRAY "791"
 #define FIRST_ADDED_TYPE "10000"
+#define FIRST_USER_OBJECT "16384"
 /* Money is stored in the smallest unit of the currency that the server is set to. */
 #define MONEY_SCALE "scale(0::money::numeric)"
 
@@ -34,9 +37,29 @@ const char POSTGRES_PORTABLE_TYPE[] =
     "             WHEN arrays > 0 THEN 'text[]' END"
     " FROM (SELECT * FROM layer ORDER BY depth DESC LIMIT 1) innermost JOIN pg_type t ON t.oid = type)";
 
+/* A value of a reg… type is an object's number, and reads as its name. */
+#define NAMES_IN(catalog, type)                                                                              \
+    " SELECT oid, oid::" type "::text FROM " catalog " WHERE oid >= " FIRST_USER_OBJECT                      \
+    " AND EXISTS (SELECT FROM parts WHERE oid = '" type "'::regtype)"
+#define ALSO_IN(catalog, type) " UNION ALL" NAMES_IN(catalog, type)
+#define NAMED_OBJECTS                                                                                        \
+    NAMES_IN("pg_class", "regclass")                                                                         \
+    ALSO_IN("pg_type", "regtype")                                                                            \
+    ALSO_IN("pg_proc", "regproc")                                                                            \
+    ALSO_IN("pg_proc", "regprocedure") ALSO_IN("pg_operator", "regoper")                                     \
+        ALSO_IN("pg_operator", "regoperator") ALSO_IN("pg_roles", "regrole")                                 \
+            ALSO_IN("pg_namespace", "regnamespace") ALSO_IN("pg_collation", "regcollation")                  \
+                ALSO_IN("pg_ts_config", "regconfig") ALSO_IN("pg_ts_dict", "regdictionary")
+
+/* A virtual column stores nothing, so a new expression writes no row. */
+#define VIRTUAL_COLUMN                                                                                       \
+    "FROM pg_attribute v JOIN pg_attrdef d ON (adrelid, adnum) = (v.attrelid, v.attnum)"                     \
+    " WHERE (v.attrelid, v.attnum) = (a.attrelid, a.attnum) AND v.attgenerated = 'v'"
+
 /* `part` is the type and every type inside it: under domains, arrays, ranges and composites, at any depth. */
 const char POSTGRES_TYPE_NOTES[] =
-    "CASE WHEN a.atttypid >= " FIRST_ADDED_TYPE " OR a.atttypid IN (" MONEY ", " MONEY_ARRAY ") THEN"
+    "CASE WHEN a.atttypid >= " FIRST_ADDED_TYPE " OR a.atttypid IN (" MONEY ", " MONEY_ARRAY ")"
+    " OR starts_with(a.atttypid::regtype::text, 'reg') OR EXISTS (SELECT " VIRTUAL_COLUMN ") THEN"
     " (WITH RECURSIVE part(id) AS (SELECT a.atttypid UNION"
     "   SELECT unnest(ARRAY[typbasetype, typelem]"
     "    || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)"
@@ -51,23 +74,46 @@ const char POSTGRES_TYPE_NOTES[] =
     "    AND attnum > 0 AND NOT attisdropped ORDER BY 1)::text FROM parts WHERE typtype = 'c'"
     "   UNION ALL SELECT 'currency', current_setting('lc_monetary') FROM parts WHERE oid = " MONEY
     "   UNION ALL SELECT 'money scale', " MONEY_SCALE "::text FROM parts WHERE oid = " MONEY
+    "   UNION ALL SELECT 'expression', hashtextextended(adbin::text, 0)::text " VIRTUAL_COLUMN
+    /* Temporary objects and Weir's own come and go all the time. */
+    "   UNION ALL SELECT 'name ' || id, sum(hashtext(name))::text FROM (" NAMED_OBJECTS ") named (id, name)"
+    "    WHERE name !~ '^pg_(temp|toast)|(^|[.])_?_weir_' GROUP BY id"
     "   UNION ALL SELECT 'delimiter', typdelim::text FROM parts WHERE oid = a.atttypid AND typdelim <> ','"
     "   UNION ALL SELECT 'only labels', '' FROM parts"
     "    HAVING bool_or(typtype = 'e') AND NOT bool_or(typtype IN ('c', 'r', 'm'))"
     "  ) notes (name, note)) END";
 
-/* Whether columns of one Type can be of several built-in types that write a value differently. */
-static gboolean has_variants(Type type)
+/* The digits that a decimal or a time keeps after its point. */
+static int scale_of(const Column *column)
 {
-    return type == TYPE_DECIMAL || type == TYPE_TIME || type == TYPE_TIMESTAMP || type == TYPE_INSTANT ||
-           type == TYPE_JSON || type == TYPE_OTHER;
+    enum { MOST_OF_A_DECIMAL = 16383, MOST_OF_A_TIME = 6 };
+    if (column->type == TYPE_DECIMAL)
+        return column->precision ? column->scale : MOST_OF_A_DECIMAL;
+    const char *size = strchr(column->pg_type, '(');
+    return size ? (int)g_ascii_strtoll(size + 1, NULL, 10) : MOST_OF_A_TIME;
+}
+
+/* Columns of one Type can be of several built-in types, which round, pad or write a value differently. */
+static void note_variant(json_t *notes, const Column *column)
+{
+    Type type = column->type;
+    if (type == TYPE_DECIMAL || type == TYPE_TIME || type == TYPE_TIMESTAMP || type == TYPE_INSTANT)
+        json_object_set_new(notes, "scale", json_integer(scale_of(column)));
+    else if (type == TYPE_JSON || type == TYPE_OTHER)
+        json_object_set_new(notes, "type", json_string(column->pg_type));
+    else if (type == TYPE_TEXT)
+        json_object_set_new(
+            notes, "padding",
+            json_string(g_str_has_prefix(pg_type_of(column), "character(") ? column->pg_type : ""));
 }
 
 void postgres_note_type(Entity *entity, const Column *column, const json_t *notes)
 {
     g_autoptr(json_t) all = json_is_object(notes) ? json_deep_copy(notes) : json_object();
-    if (has_variants(column->type))
-        json_object_set_new(all, "type", json_string(column->pg_type));
+    note_variant(all, column);
+    /* An amount has no symbol, so of its currency only the scale counts. */
+    if (column->type != TYPE_TEXT && !g_str_has_prefix(pg_type_of(column), "text"))
+        json_object_del(all, "currency");
     if (json_object_size(all) == 0)
         return;
     if (!entity->type_notes)

@@ -6,7 +6,8 @@
 /* SQL about the type `a.atttypid` with `a.atttypmod`. */
 /* The name of the built-in type that holds its values, or NULL for text. */
 extern const char POSTGRES_PORTABLE_TYPE[];
-/* Its type notes as JSON, or NULL. See type_notes_differ(), and text_form.h for what else they tell. */
+/* Its type notes as JSON, or NULL. See type_notes_differ(), and text_form.h for what else they tell. This
+ * also takes `a.attrelid` and `a.attnum`, the column that the values come from; both are 0 for none. */
 extern const char POSTGRES_TYPE_NOTES[];
 
 /* A column that borrows its arguments. `pg_type` is what POSTGRES_PORTABLE_TYPE gave. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "connectors/postgres/catalog.h"
+#include "connectors/postgres/currency.h"
 #include "connectors/postgres/log/log.h"
 #include "connectors/postgres/query.h"
 #include "connectors/postgres/table.h"
@@ -16,11 +17,18 @@ static const Setting SETTINGS[] = {
     {0},
 };
 
+static Pg *connect_to(const PostgresSource *source, const Host *host, gboolean *hides_currency,
+                      GError **error)
+{
+    g_autoptr(Pg) pg = pg_connect(&(PgOptions){source->url, source->database, PG_PATIENCE_DATA, OLDEST_MAJOR,
+                                               .host = host, .moves_rows = TRUE},
+                                  error);
+    return pg && currency_adopt(pg, hides_currency, error) ? g_steal_pointer(&pg) : NULL;
+}
+
 Pg *postgres_connect(const PostgresSource *source, const Host *host, GError **error)
 {
-    return pg_connect(&(PgOptions){source->url, source->database, PG_PATIENCE_DATA, OLDEST_MAJOR,
-                                   .host = host, .moves_rows = TRUE},
-                      error);
+    return connect_to(source, host, NULL, error);
 }
 
 static void close_source(Source *base)
@@ -37,9 +45,9 @@ static Source *open_source(const Connector *connector, const json_t *config, con
 {
     PostgresSource *source = g_new(PostgresSource, 1);
     g_autoptr(Source) base = &source->base;
-    *source =
-        (PostgresSource){{connector}, host, NULL, g_strdup(json_text(config, "url")), g_strdup(database)};
-    source->pg = postgres_connect(source, host, error);
+    *source = (PostgresSource){{connector},        host, NULL, g_strdup(json_text(config, "url")),
+                               g_strdup(database), FALSE};
+    source->pg = connect_to(source, host, &source->hides_currency, error);
     return source->pg ? g_steal_pointer(&base) : NULL;
 }
 
@@ -64,7 +72,7 @@ static Catalog *discover(Source *source, GError **error)
     return postgres_discover(pg_of(source), error);
 }
 
-static Entity *describe(Source *source, const char *name, const Query *query, GError **error)
+static Entity *find_entity(Source *source, const char *name, const Query *query, GError **error)
 {
     if (!query) {
         g_autoptr(Relation) relation = postgres_find_relation(pg_of(source), name, error);
@@ -75,6 +83,14 @@ static Entity *describe(Source *source, const char *name, const Query *query, GE
     if (!entity)
         fail_with_next_step(query, &cause, error);
     return entity;
+}
+
+static Entity *describe(Source *source, const char *name, const Query *query, GError **error)
+{
+    g_autoptr(Entity) entity = find_entity(source, name, query, error);
+    if (entity && ((PostgresSource *)source)->hides_currency && !currency_check_unneeded(entity, error))
+        return NULL;
+    return g_steal_pointer(&entity);
 }
 
 /* One statement under READ COMMITTED takes its snapshot after its locks. An older snapshot would see a table

@@ -13,8 +13,9 @@ enum { INFERRED_OID = 0, BIGINT_OID = 20, NUMERIC_OID = 1700 };
 #define STATEMENT "weir_query"
 
 static const char RESULT_TYPES[] =
-    "SELECT %s, %s FROM unnest(string_to_array($1, ' ')::oid[], string_to_array($2, ' ')::int[])"
-    " WITH ORDINALITY a(atttypid, atttypmod, place) ORDER BY place";
+    "SELECT %s, %s FROM unnest(string_to_array($1, ' ')::oid[], string_to_array($2, ' ')::int[],"
+    " string_to_array($3, ' ')::oid[], string_to_array($4, ' ')::int2[])"
+    " WITH ORDINALITY a(atttypid, atttypmod, attrelid, attnum, place) ORDER BY place";
 
 static PGresult *describe_statement(Pg *pg, const char *sql, GError **error)
 {
@@ -25,12 +26,15 @@ static PGresult *describe_statement(Pg *pg, const char *sql, GError **error)
 static PGresult *portable_types(Pg *pg, const PGresult *described, GError **error)
 {
     g_autoptr(GString) types = g_string_new(NULL), modifiers = g_string_new(NULL);
+    g_autoptr(GString) tables = g_string_new(NULL), numbers = g_string_new(NULL);
     for (int i = 0; i < PQnfields(described); i++) {
         sql_append(types, "%s%d", i ? " " : "", (gint64)PQftype(described, i));
         sql_append(modifiers, "%s%d", i ? " " : "", (gint64)PQfmod(described, i));
+        sql_append(tables, "%s%d", i ? " " : "", (gint64)PQftable(described, i));
+        sql_append(numbers, "%s%d", i ? " " : "", (gint64)PQftablecol(described, i));
     }
     g_autofree char *sql = sql_format(RESULT_TYPES, POSTGRES_PORTABLE_TYPE, POSTGRES_TYPE_NOTES);
-    return pg_query_prepared(pg, sql, PG_ARGS(types->str, modifiers->str), error);
+    return pg_query_prepared(pg, sql, PG_ARGS(types->str, modifiers->str, tables->str, numbers->str), error);
 }
 
 Entity *postgres_describe_query(Pg *pg, const char *name, const Query *query, GError **error)

@@ -7,7 +7,8 @@ typedef struct {
     Source base;
     const Host *host;
     Pg *pg;
-    char *url, *database; /* for further connections */
+    char *url, *database;    /* for further connections */
+    gboolean hides_currency; /* see currency.h */
 } PostgresSource;
 
 Pg *postgres_connect(const PostgresSource *source, const Host *host, GError **error);

@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "core/pg/copy_out.h"
+#include "core/schema/catalog.h"
 
-enum { NOT_MONEY = -1, LONGEST_LABEL = 255 };
+enum { LONGEST_LABEL = 255 };
 
 typedef struct {
     gboolean is_array;
@@ -30,14 +31,11 @@ static GHashTable *labels_of(const json_t *notes)
     return labels;
 }
 
-static TextForm form_of(const Column *column, const json_t *notes)
+static TextForm form_of(const Column *column, const json_t *type_notes)
 {
-    const char *type = column->pg_type ? column->pg_type : "";
-    const char *scale = json_text(notes, "money scale"), *delimiter = json_text(notes, "delimiter");
-    TextForm form = {g_str_has_suffix(type, "[]"), ',', NOT_MONEY, NULL};
-    /* Inside a composite or a range, money stays as the server writes it. */
-    if (scale && g_str_has_prefix(type, "numeric"))
-        form.money_scale = (int)g_ascii_strtoll(scale, NULL, 10);
+    const json_t *notes = json_object_get(type_notes, column->name);
+    const char *type = column->pg_type ? column->pg_type : "", *delimiter = json_text(notes, "delimiter");
+    TextForm form = {g_str_has_suffix(type, "[]"), ',', money_scale_of(type_notes, column), NULL};
     if (delimiter && g_str_equal(type, "text[]"))
         form.delimiter = *delimiter;
     if (json_text(notes, "only labels"))
@@ -50,7 +48,7 @@ TextForms *text_forms_new(const Schema *columns, const json_t *type_notes)
     TextForms *forms = g_malloc(sizeof *forms + schema_width(columns) * sizeof(TextForm));
     forms->count = schema_width(columns);
     FOR_EACH(const Column, column, columns->columns)
-        forms->of[column_index] = form_of(column, json_object_get(type_notes, column->name));
+        forms->of[column_index] = form_of(column, type_notes);
     return forms;
 }
 

@@ -45,6 +45,7 @@ Entity *entity_copy(const Entity *entity)
     copy->window_column = g_strdup(entity->window_column);
     copy->blind_spot = g_strdup(entity->blind_spot);
     copy->type_notes = json_deep_copy(entity->type_notes);
+    copy->created = g_strdup(entity->created);
     return copy;
 }
 
@@ -58,6 +59,7 @@ void entity_free(Entity *entity)
     g_free(entity->window_column);
     g_free(entity->blind_spot);
     json_decref(entity->type_notes);
+    g_free(entity->created);
     g_free(entity);
 }
 
@@ -101,10 +103,19 @@ gboolean type_notes_differ(const json_t *before, const json_t *now)
     json_t *note;
     json_object_foreach((json_t *)before, name, note) {
         const json_t *present = json_object_get(now, name);
-        if (present && !json_equal(note, present))
+        gboolean is_limit = json_is_integer(note) && json_is_integer(present);
+        if (is_limit ? json_integer_value(present) < json_integer_value(note) : !json_equal(note, present))
             return TRUE;
     }
     return FALSE;
+}
+
+/* Inside a composite or a range, money stays as the server writes it. */
+int money_scale_of(const json_t *type_notes, const Column *column)
+{
+    const char *scale = json_text(json_object_get(type_notes, column->name), "money scale");
+    gboolean is_amount = column->pg_type && g_str_has_prefix(column->pg_type, "numeric");
+    return scale && is_amount ? (int)g_ascii_strtoll(scale, NULL, 10) : NOT_MONEY;
 }
 
 Catalog *catalog_new(const char *default_schema, gboolean fixed)

@@ -36,6 +36,9 @@ typedef struct {
     char *blind_spot;      /* a sentence on what incremental reads cannot see, or NULL */
     gint64 estimated_rows; /* -1 when unknown */
     json_t *type_notes;    /* {column: its notes}, or NULL. Only describe() gives them */
+    /* When the table was made or last altered, or NULL. Once that changes, any row may have. Only describe()
+     * gives it. */
+    char *created;
 } Entity;
 
 typedef struct {
@@ -56,8 +59,14 @@ Entity *entity_from_json(const json_t *json);
  * those changes values without writing any row, so the table must be read again.
  *
  * An enum has {"label 16401": "6f6b"}. Renaming that label changes the note. Adding a label only adds a note,
- * which is no change, since no stored row has it yet. Either argument may be NULL. */
+ * which is no change, since no stored row has it yet; but a note that goes is one. A note that is a number is
+ * a limit, such as {"scale": 2}, and changes values only when it falls. Either argument may be NULL. */
 gboolean type_notes_differ(const json_t *before, const json_t *now);
+
+enum { NOT_MONEY = -1 };
+/* For a column whose values are a PostgreSQL source's money as amounts, the digits after their point; else
+ * NOT_MONEY. `type_notes` are the entity's. */
+int money_scale_of(const json_t *type_notes, const Column *column);
 
 Catalog *catalog_new(const char *default_schema, gboolean fixed);
 void catalog_free(Catalog *catalog);

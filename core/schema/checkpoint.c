@@ -46,6 +46,7 @@ DoneRead done_read_parse(const json_t *checkpoint)
         .key = json_to_strv(json_object_get(done, "key")),
         .columns = column_types_parse(json_object_get(done, "columns")),
         .notes = json_object_get(done, "notes"),
+        .created = json_text(done, "created"),
         .cursor = json_text(done, "cursor"),
         .high = json_object_get(done, "high") ? json_int(done, "high") : CURSOR_NONE,
         .watermark = json_object_get(done, "watermark"),
@@ -67,11 +68,11 @@ static json_t *done_read_to_json(const DoneRead *done)
         return NULL;
     if (done->stored)
         return json_incref(done->stored);
-    return json_pack("{sI sI so so sO* ss* sI sO* so*}", "job", (json_int_t)done->job, "epoch",
+    return json_pack("{sI sI so so sO* ss* ss* sI sO* so*}", "job", (json_int_t)done->job, "epoch",
                      (json_int_t)done->epoch, "key", json_from_strv(STRV(done->key)), "columns",
-                     column_types_to_json(done->columns), "notes", done->notes, "cursor", done->cursor,
-                     "high", (json_int_t)done->high, "watermark", done->watermark, "resync",
-                     resync_note_to_json(&done->resync));
+                     column_types_to_json(done->columns), "notes", done->notes, "created", done->created,
+                     "cursor", done->cursor, "high", (json_int_t)done->high, "watermark", done->watermark,
+                     "resync", resync_note_to_json(&done->resync));
 }
 
 OpenRead open_read_parse(const json_t *checkpoint)
@@ -80,6 +81,7 @@ OpenRead open_read_parse(const json_t *checkpoint)
     return (OpenRead){
         .job = json_int(open, "job"),
         .digest = json_text(open, "shape"),
+        .notes = json_object_get(open, "notes"),
         .started = json_int(open, "started"),
         .high = json_int(open, "high"),
         .rows = json_int(open, "rows"),
@@ -91,9 +93,9 @@ static json_t *open_read_to_json(const OpenRead *open)
 {
     if (!open)
         return NULL;
-    return json_pack("{sI ss sI sI sI sO*}", "job", (json_int_t)open->job, "shape", open->digest, "started",
-                     (json_int_t)open->started, "high", (json_int_t)open->high, "rows",
-                     (json_int_t)open->rows, "position", open->position);
+    return json_pack("{sI ss sO* sI sI sI sO*}", "job", (json_int_t)open->job, "shape", open->digest, "notes",
+                     open->notes, "started", (json_int_t)open->started, "high", (json_int_t)open->high,
+                     "rows", (json_int_t)open->rows, "position", open->position);
 }
 
 json_t *read_checkpoint_to_json(const DoneRead *done, const OpenRead *open)

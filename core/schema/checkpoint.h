@@ -20,6 +20,7 @@ typedef struct {
     GStrv key;
     Schema *columns;         /* the selected ones; only their names and types are kept */
     const json_t *notes;     /* their Entity.type_notes; may be NULL */
+    const char *created;     /* Entity.created; may be NULL */
     const char *cursor;      /* the column, or NULL */
     gint64 high;             /* the cursor's highest value, or CURSOR_NONE */
     const json_t *watermark; /* the connector's own; may be NULL */
@@ -30,7 +31,8 @@ typedef struct {
 /* A read that is under way. */
 typedef struct {
     gint64 job;
-    const char *digest; /* of what is being read, and how */
+    const char *digest;  /* of what is being read, and how */
+    const json_t *notes; /* until a read is complete: the type notes of the table's first rows; else NULL */
     gint64 started, high, rows;
     const json_t *position; /* the connector's own; NULL if it cannot go on from here */
 } OpenRead;

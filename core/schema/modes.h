@@ -41,8 +41,11 @@ typedef struct {
     gboolean resumed;
     gboolean confirmed; /* a person asked for it, so it may remove most or all rows */
     gboolean compares;  /* it is whole, changes no row, and ends in a comparison */
-    GStrv cleared;      /* deselected columns whose stored values go */
-    GStrv added;        /* columns that the last read did not have */
+    /* A column of the key whose values may read differently, or NULL. Unless the read is confirmed, it then
+     * fails sooner than remove a row. */
+    const char *changed_key;
+    GStrv cleared; /* deselected columns whose stored values go */
+    GStrv added;   /* columns that the last read did not have */
     /* When both are set, it has every row whose date in this column is on or after that day. */
     const char *window_column, *window_from;
 } Load;

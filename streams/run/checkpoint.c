@@ -4,6 +4,7 @@
 #include "core/printable.h"
 #include "core/schema/cursor.h"
 #include "core/strv.h"
+#include "streams/run/drift.h"
 #include "streams/run/resync.h"
 
 static gint64 epoch_of(const Transfer *transfer)
@@ -30,44 +31,6 @@ static json_t *selected_notes(const Transfer *transfer)
         if (selection_includes(&transfer->mapping->columns, name))
             json_object_set(selected, name, notes);
     return selected;
-}
-
-static gboolean reads_differently(const Transfer *transfer, const DoneRead *done, const char *column)
-{
-    return selection_includes(&transfer->mapping->columns, column) &&
-           type_notes_differ(json_object_get(done->notes, column),
-                             json_object_get(transfer->entity->type_notes, column));
-}
-
-static gboolean any_reads_differently(const Transfer *transfer, const DoneRead *done)
-{
-    FOR_EACH(const Column, column, transfer->entity->columns->columns)
-        if (reads_differently(transfer, done, column->name))
-            return TRUE;
-    return FALSE;
-}
-
-/* When a label in a key is renamed, its rows come again under new keys, and only a sweep removes the old
- * ones. That also removes rows that the source deleted long ago, so it takes a person's word. */
-static gboolean check_key_labels(Transfer *transfer, const Job *job, const DoneRead *done, GError **error)
-{
-    const Mode *mode = &transfer->mode;
-    Load *load = &transfer->load;
-    if (mode->kind != TABLE_CURRENT || mode->sweep || load->sweeps || load->rebuild || load->compares)
-        return TRUE;
-    FOR_EACH_STRING(name, mode->key) {
-        if (schema_find(transfer->entity->columns, name)->type != TYPE_TEXT ||
-            !reads_differently(transfer, done, name))
-            continue;
-        load->sweeps = job->confirmed;
-        return load->sweeps ||
-               fail_as(
-                   error, ERROR_INVALID,
-                   "the type of the key column `%s` has changed, so its values read differently; `weir sync backfill`"
-                   " stores the rows under their new keys, and removes those that the source does not have",
-                   name);
-    }
-    return TRUE;
 }
 
 /* Rows stored under one key cannot be matched under another. Replacing them takes a person's word. */
@@ -126,10 +89,10 @@ static gboolean settle_load(Progress *progress, GError **error)
     load->sweeps = gap || load->repairs;
     load->cleared = cleared_columns(transfer);
     load->added = added_columns(transfer, done);
-    if (!check_key(transfer, job, done, error) || !check_key_labels(transfer, job, done, error))
+    if (!check_key(transfer, job, done, error) || !drift_protect_rows(transfer, job, done, error))
         return FALSE;
     gboolean stale = !current || load->rebuild || has_new_columns(progress) ||
-                     any_reads_differently(transfer, done) || g_strcmp0(done->cursor, mode->cursor) != 0;
+                     drift_needs_whole_read(transfer, done) || g_strcmp0(done->cursor, mode->cursor) != 0;
     load->whole = stale || !g_str_equal(job->kind, "poll") || !mode->incremental;
     if (!stale)
         resync_narrow(transfer, job, &done->resync);
@@ -164,7 +127,7 @@ static void start_cursor(Progress *progress)
 
 /* A read goes on only as the same read of the same thing. Checkpoints hold this digest, so a change to what
  * goes into it makes every unfinished read start over after an upgrade. */
-static char *digest_of_read(const Progress *progress)
+static char *digest_of_read(const Progress *progress, gboolean with_notes)
 {
     const Transfer *transfer = progress->transfer;
     const Load *load = &transfer->load;
@@ -174,8 +137,10 @@ static char *digest_of_read(const Progress *progress)
                   column_types_to_json(progress->declared), json_from_strv(STRV(transfer->mode.key)),
                   transfer->request.since, transfer->query.keyset_column, transfer->query.descending);
     g_autoptr(json_t) notes = selected_notes(transfer);
-    if (json_object_size(notes) > 0)
+    if (with_notes && json_object_size(notes) > 0)
         json_array_append(parts, notes);
+    if (with_notes && transfer->entity->created)
+        json_array_append_new(parts, json_string(transfer->entity->created));
     g_autofree char *text = json_to_text(parts);
     return digest_hex(text, 16);
 }
@@ -191,13 +156,23 @@ static gboolean may_follow_across_snapshots(const Progress *progress)
            (strv_length(mode->key) == 1 && mode->key_is_unique && strv_has(mode->key, mode->cursor));
 }
 
+/* To its destination, a table that has taken no row yet looks like one that was emptied. The run's counts
+ * tell them apart. They may lag after a kill, and then the read starts again. */
+static gboolean all_were_rejected(const Progress *progress, const OpenRead *open)
+{
+    const RunCounts *counts = &progress->job->counts;
+    return counts->written == 0 && counts->rejected >= counts->rows_read && counts->rows_read >= open->rows &&
+           counts->rejected > 0;
+}
+
 static gboolean can_resume(const Progress *progress, const OpenRead *open)
 {
     const Transfer *transfer = progress->transfer;
     if (transfer->starts_over || transfer->load.compares)
         return FALSE;
     gboolean is_this_read = open->job == progress->job->id && g_strcmp0(open->digest, progress->digest) == 0;
-    return is_this_read && open->position && transfer_stored(transfer).can_resume;
+    gboolean has_its_rows = transfer_stored(transfer).can_resume || all_were_rejected(progress, open);
+    return is_this_read && open->position && has_its_rows;
 }
 
 static void resume(Progress *progress, const OpenRead *open)
@@ -210,6 +185,16 @@ static void resume(Progress *progress, const OpenRead *open)
     progress->rows = open->rows;
     if (progress->cursor_column >= 0 && !may_follow_across_snapshots(progress))
         progress->cursor_column = -1;
+}
+
+/* A first load that was cut short has left rows too, and their keys can come to read differently. */
+static void recall_first_notes(Progress *progress, const Stored *stored)
+{
+    if (progress->done.exists)
+        return;
+    const json_t *notes = stored->empty ? NULL : open_read_parse(stored->checkpoint).notes;
+    progress->first_notes = notes ? json_incref((json_t *)notes) : selected_notes(progress->transfer);
+    progress->done.notes = notes;
 }
 
 gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, GError **error)
@@ -231,11 +216,16 @@ gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, 
     }
     if (progress->already_done)
         return TRUE;
+    recall_first_notes(progress, &stored);
     if (!settle_load(progress, error))
         return FALSE;
     start_cursor(progress);
-    progress->digest = digest_of_read(progress);
+    progress->digest = digest_of_read(progress, TRUE);
     OpenRead open = open_read_parse(stored.checkpoint);
+    /* Release 0.1.0 had no notes to put in. */
+    g_autofree char *plain_digest = open.digest ? digest_of_read(progress, FALSE) : NULL;
+    if (g_strcmp0(open.digest, plain_digest) == 0)
+        open.digest = progress->digest;
     if (can_resume(progress, &open))
         resume(progress, &open);
     return TRUE;
@@ -248,6 +238,7 @@ void progress_clear(Progress *progress)
     json_decref(progress->position);
     g_free(progress->digest);
     g_free(progress->since);
+    json_decref(progress->first_notes);
 }
 
 char *progress_drift(const Progress *progress)
@@ -263,7 +254,7 @@ char *progress_drift(const Progress *progress)
             g_string_append_printf(text, "; `%s` was added as %s", now->name, type_name(now->type));
         else if (before->type != now->type)
             g_string_append_printf(text, "; `%s` became %s", now->name, type_name(now->type));
-        else if (reads_differently(transfer, done, now->name))
+        else if (drift_affects(transfer, done, now->name))
             g_string_append_printf(text, "; the type of `%s` changed", now->name);
     }
     FOR_EACH(const Column, before, done->columns->columns)
@@ -284,6 +275,7 @@ json_t *progress_checkpoint(const Progress *progress, const json_t *position)
     OpenRead open = {
         .job = progress->job->id,
         .digest = progress->digest,
+        .notes = progress->first_notes,
         .started = progress->started,
         .high = progress->high,
         .rows = progress->rows,
@@ -308,6 +300,7 @@ json_t *progress_final_checkpoint(const Progress *progress, const json_t *waterm
         .key = transfer->mode.key,
         .columns = progress->declared,
         .notes = notes,
+        .created = transfer->entity->created,
         .cursor = transfer->mode.cursor,
         .high = progress->high,
         .watermark = watermark,

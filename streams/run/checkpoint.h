@@ -7,16 +7,18 @@
 typedef struct {
     Transfer *transfer;
     const Job *job;
-    Schema *declared; /* the selected columns that the source declares */
-    DoneRead done;    /* does not exist when nothing earlier can be relied on */
-    json_t *position; /* that the read goes on from, or NULL */
+    Schema *declared;    /* the selected columns that the source declares */
+    DoneRead done;       /* does not exist when nothing earlier can be relied on */
+    json_t *position;    /* that the read goes on from, or NULL */
+    json_t *first_notes; /* for OpenRead.notes */
     char *digest, *since;
     gint64 started, high, rows;
     int cursor_column;     /* -1 unless the cursor is followed here */
     gboolean already_done; /* this very job finished, and died before it could say so */
 } Progress;
 
-/* Settles transfer->load and the rest of transfer->request. */
+/* Settles transfer->load and the rest of transfer->request. For an empty table, `job` has its run's counts.
+ */
 gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, GError **error);
 void progress_clear(Progress *progress);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Progress, progress_clear)

@@ -172,6 +172,8 @@ static gboolean start(Run *run, Links *links, gboolean compares, GError **error)
     Transfer *transfer = run->transfer;
     transfer->load.compares = compares;
     transfer->starts_over = run->starts_over;
+    if (transfer_stored(transfer).empty && !run_load_counts(links->store, run->job, error))
+        return FALSE;
     if (!progress_start(&run->progress, transfer, run->job, error) ||
         (compares && !check_comparable(transfer, error)))
         return FALSE;

@@ -82,6 +82,7 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
         .lane = lane,
         .fence = job->fence,
         .may_create = flow_flag(flow, "destination.table.create_if_not_exists"),
+        .type_notes = transfer->entity->type_notes,
         .connections = transfer->links->options.connections,
         .layout_columns = transfer->layout_columns,
         .granularity = partition_granularity(flow, transfer->mapping),

@@ -6,10 +6,12 @@ from decimal import Decimal
 import pytest
 
 from conformance.log import LARGE, follow, loaded
+from conformance.upgrade import RELEASES
 from conformance.verify import verified
+from harness.controller import BINARY
 from harness.lab import Lab, sync
 from harness.postgres import QUICK, Postgres, programs_of
-from harness.tools import locales
+from harness.tools import built_from, locales
 from harness.waiting import eventually
 from harness.workspace import flow
 from test_log import ITEMS, error_of, look_again, mirrored, reads
@@ -242,6 +244,101 @@ def test_a_renamed_label_in_a_key_waits_for_a_backfill_and_doubles_no_row(lab):
     lab.backfill()
     lab.run()
     assert lab.destination.column("SELECT id FROM out.t ORDER BY 1") == ["fine", "sad"]
+
+
+def test_a_label_that_is_renamed_in_the_middle_of_a_first_load_doubles_no_row(lab):
+    lab.source.sql(f"{TYPES}; CREATE TABLE t (id mood PRIMARY KEY); INSERT INTO t VALUES ('ok'), ('sad')")
+    lab.destination.sql("""CREATE SCHEMA out; CREATE TABLE out.t (id text);
+                           CREATE FUNCTION halt() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM no_such_function(); END$$;
+                           CREATE TRIGGER halt BEFORE INSERT ON out.t FOR EACH ROW WHEN (NEW.id = 'sad') EXECUTE FUNCTION halt()""")
+    lab.push(sync=sync("incremental", batch_size=1))
+    lab.run(ok=False)
+    lab.destination.sql("DROP TRIGGER halt ON out.t")
+    lab.source.sql(RENAME)
+    assert "`weir sync backfill`" in lab.run(ok=False)[0]["error"]
+    lab.backfill()
+    assert lab.destination.column("SELECT id FROM out.t ORDER BY 1") == ["fine", "sad"]
+
+
+def test_a_new_currency_in_a_key_doubles_no_row(lab):
+    lab.source.sql("""CREATE TABLE t (n int, k money, PRIMARY KEY (n, k)); CREATE TABLE history (k money PRIMARY KEY);
+                      INSERT INTO t VALUES (1, 15), (2, 0); INSERT INTO history VALUES (15)""")
+    keys = {"sync": sync("full"), "layouts": [{"entity": "t"}, {"entity": "history", "mode": "incremental", "write_mode": "append"}]}
+    lab.push(**keys)
+    lab.run()
+    set_on(lab.source, "lc_monetary = 'ja_JP.UTF-8'")
+    lab.source.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()")
+    errors = {run["entity"]: run["error"] for run in lab.run(ok=False)}
+    assert "`weir sync backfill`" in errors["public.t"] and "`resync.sweep_deletes`" in errors["public.history"]
+    assert lab.destination.count("out.t") == 2
+    lab.backfill(ok=False)
+    assert lab.destination.column("SELECT k FROM out.t ORDER BY n") == [1500, 0]
+    lab.push(**keys, resync={"sweep_deletes": True})
+    lab.run()
+    assert lab.destination.column("SELECT k FROM out.history_latest") == [1500]
+
+
+def test_money_that_a_release_stored_becomes_its_amount_in_every_row(make_weir, workspace, postgres):
+    weir = make_weir()
+    weir.binary = built_from(RELEASES["0.1.0"])
+    polled, followed = Lab(weir.start(), workspace, postgres), Lab(weir, workspace, postgres)
+    for lab in polled, followed:
+        set_on(lab.source, "lc_monetary = 'ja_JP.UTF-8'")
+        lab.source.sql("CREATE TABLE keyed (k money PRIMARY KEY); INSERT INTO keyed VALUES (1500), (15), (-200)")
+    polled.source.sql("""CREATE TABLE keyless (m money, many money[]); INSERT INTO keyless VALUES (1500, '[0:1][1:2]={{1025,NULL},{0,-7}}');
+                         SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'weir' AND datname LIKE 'source%'""")
+    polled.push(sync=sync("incremental"), layouts=[{"entity": "keyed"}, {"entity": "keyless", "write_mode": "append"}])
+    polled.run()
+    follow(followed)
+    weir.stop()
+    polled.source.sql("DELETE FROM keyed WHERE k = '-200'")
+    weir.binary = BINARY
+    weir.start()
+    polled.run()
+    followed.source.sql("INSERT INTO keyed VALUES (1)")
+    eventually(lambda: followed.destination.count("out.keyed") >= 4)
+    loaded(followed)
+    assert polled.destination.column("SELECT k FROM out.keyed ORDER BY 1") == [-200, 15, 1500]
+    assert followed.destination.column("SELECT k FROM out.keyed ORDER BY 1") == [-200, 1, 15, 1500]
+    assert polled.destination.rows("SELECT m, many::text FROM out.keyless") == [(1500, "[0:1][1:2]={{1025,NULL},{0,-7}}")]
+
+
+@pytest.mark.parametrize("path", ["read", "log"])
+def test_only_the_servers_or_the_databases_currency_counts(lab, path):
+    lab.source.sql(f"CREATE TABLE t (id int PRIMARY KEY, price money); ALTER ROLE tester IN DATABASE {lab.source.name} SET lc_monetary = 'ar_KW.UTF-8'")
+    lab.read_from("postgres", url=lab.source.url)
+    if path == "read":
+        lab.push()
+        assert "hides the server's currency" in lab.run(ok=False)[0]["error"]
+    set_on(lab.source, "lc_monetary = 'ja_JP.UTF-8'")
+    lab.read_from("postgres", url=lab.source.url + ("?options=-clc_monetary%3DC" if path == "log" else ""))
+    bring(lab, path, "SET lc_monetary = 'ja_JP.UTF-8'; INSERT INTO t VALUES (1, 1500)", 1)
+    assert lab.destination.value("SELECT price FROM out.t") == 1500
+
+
+def test_a_value_that_names_an_object_follows_its_name(lab):
+    lab.source.sql("""CREATE TABLE named (); CREATE TABLE t (id int PRIMARY KEY, v regclass); CREATE TABLE u (id int PRIMARY KEY, v regtype[]);
+                      INSERT INTO t VALUES (1, 'named'); INSERT INTO u VALUES (1, '{named}')""")
+    lab.push(sync={"mode": "incremental"}, entities={"filter": ["t", "u"]})
+    lab.run()
+    lab.source.sql("CREATE TABLE another (); CREATE TEMPORARY TABLE passing ()")
+    assert [run["rowsRead"] for run in lab.run()] == [0, 0]
+    for change in "ALTER TABLE named RENAME TO renamed", "DROP TABLE renamed":
+        lab.source.sql(change)
+        lab.run()
+        same_text(lab)
+        assert lab.destination.value("SELECT v::text FROM out.u") == lab.source.value("SELECT v::text FROM u")
+
+
+def test_a_virtual_columns_new_expression_has_the_table_read_again(lab):
+    with closing(Postgres(programs=programs_of(18))) as server:
+        read_from_new(lab, server)
+        lab.source.sql("CREATE TABLE t (id int PRIMARY KEY, v int GENERATED ALWAYS AS (id * 2) VIRTUAL); INSERT INTO t VALUES (1)")
+        lab.push(sync={"mode": "incremental"})
+        lab.run()
+        lab.source.sql("ALTER TABLE t ALTER v SET EXPRESSION AS (id * 3)")
+        lab.run()
+    assert lab.destination.value("SELECT v FROM out.t") == 3
 
 
 def test_a_label_that_is_added_used_and_renamed_between_two_looks_arrives_as_it_is_now(lab):

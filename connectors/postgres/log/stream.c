@@ -1,6 +1,7 @@
 /* The replication connection. */
 #include <poll.h>
 
+#include "connectors/postgres/currency.h"
 #include "connectors/postgres/log/log.h"
 #include "connectors/postgres/log/pgoutput.h"
 
@@ -43,7 +44,9 @@ static Log *open_log(Source *base, LogState *log_state, const char **loss, GErro
     log->pg = pg_connect(&(PgOptions){source->url, source->database, LONGEST_SILENCE, .host = source->host,
                                       .moves_rows = TRUE, .replication = TRUE},
                          error);
-    g_autoptr(PGresult) system = log->pg ? pg_script_query(log->pg, "IDENTIFY_SYSTEM", error) : NULL;
+    if (!log->pg || !currency_adopt(log->pg, NULL, error))
+        return NULL;
+    g_autoptr(PGresult) system = pg_script_query(log->pg, "IDENTIFY_SYSTEM", error);
     if (!system)
         return NULL;
     g_autofree char *server =

@@ -111,3 +111,15 @@ class Kills:
         site.push(sync=sync("incremental", batch_size=150))
         read(site, wire, "t", step=45)
         assert sorted((id, Decimal(n)) for id, n in warehouse.rows("t", "id", "n")) == [(n, Decimal("1e-20" if n == 600 else n)) for n in range(1, 1501)]
+
+    def test_a_load_goes_on_after_turns_and_a_kill_with_every_row_rejected_so_far(self, make_weir, workspace, postgres, wire, warehouse):
+        site = Lab(make_weir("--handover-rows", 2).start(), workspace, postgres)
+        site.write_to(warehouse.connector, warehouse.place, **warehouse.config(wire.port))
+        site.source.sql("CREATE TABLE t AS SELECT n, CASE WHEN n > 2 THEN 'lands ' || n END AS id FROM generate_series(1, 4) n")
+        site.push(source={"type": "database", "query": "SELECT * FROM t"}, table={"table_name": "t"}, conflict={"key_columns": ["id"]},
+                  sync=sync("full", batch_size=2), pagination={"mode": "keyset", "keyset_column": "n"})
+        wire.withhold(b"lands 3", site.weir.kill)
+        asked = site.weir.queue(site.slug)
+        assert wire.tripped.wait(30)
+        [run] = site.weir.start().wait(asked)
+        assert (run["rowsRead"], run["rowsRejected"], warehouse.rows("t", "n")) == (4, 2, [(3,), (4,)])

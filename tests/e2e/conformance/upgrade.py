@@ -122,6 +122,23 @@ def money_and_rejects(site, warehouse, **_):
     assert [(id, Decimal(price)) for id, price in warehouse.rows("prices", "id", "price")] == [(1, Decimal("1025.5"))]
 
 
+def money_that_tells_rows_apart(site, warehouse, **_):
+    """PostgreSQL converts what it holds. Elsewhere that is text, and no row may land beside its former self."""
+    site.source.sql("""CREATE TABLE by_price (price money PRIMARY KEY); CREATE TABLE paid (prices money[]);
+                       INSERT INTO by_price VALUES (15); INSERT INTO paid VALUES ('{15}')""")
+    site.push(sync=sync("incremental"), layouts=[{"entity": "by_price"}, {"entity": "paid", "write_mode": "append"}])
+    site.run()
+    yield
+    yield
+    errors = {run["entity"]: run["error"] for run in site.run(ok=warehouse.connector == "postgres")}
+    assert len(warehouse.records("by_price")) == len(warehouse.records("paid")) == 1
+    if warehouse.connector != "postgres":
+        assert "`weir sync backfill`" in errors["public.by_price"] and "rename or drop the table" in errors["public.paid"]
+        warehouse.drop("paid")
+    site.backfill()
+    assert [Decimal(price) for price, in warehouse.rows("by_price", "price")] == [15] and len(warehouse.records("paid")) == 1
+
+
 def a_token(site, **_):
     token = site.weir.api("POST", "/tokens", {"name": "reader", "role": "viewer"})["token"]
     yield
@@ -146,7 +163,8 @@ class Upgrade:
             weir.start()
             scenes, sites = [], []
             # The one that holds a read open comes last, so that it waits least.
-            for scene in (a_token, polls, a_log, waiting_events, an_api_with_a_subscription, money_and_rejects, a_load_that_was_cut_short):
+            for scene in (a_token, polls, a_log, waiting_events, an_api_with_a_subscription, money_and_rejects, money_that_tells_rows_apart,
+                          a_load_that_was_cut_short):
                 sites.append(Lab(weir, workspace, postgres))
                 sites[-1].write_to(warehouse.connector, warehouse.place, **warehouse.config(warehouse.port))
                 scenes.append(scene(site=sites[-1], warehouse=warehouse, stripe_client=stripe_client))

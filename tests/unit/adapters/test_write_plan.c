@@ -245,10 +245,11 @@ TEST(the_guard_stops_a_removal_that_looks_like_a_broken_source)
         {GUARD_MOST, TRUE, 500, 500, 1000}, {GUARD_MOST, FALSE, 499, 501, 1000},
         {GUARD_MOST, FALSE, 0, 1, 1},       {GUARD_MOST, TRUE, 0, 0, 0},
         {GUARD_EMPTY, TRUE, 1, 999, 1000},  {GUARD_EMPTY, FALSE, 0, 1, 1},
-        {GUARD_NONE, TRUE, 0, 1000, 1000},
+        {GUARD_NONE, TRUE, 0, 1000, 1000},  {GUARD_ANY, FALSE, 999, 1, 1000},
+        {GUARD_ANY, TRUE, 1000, 0, 1000},
     };
     for (guint i = 0; i < G_N_ELEMENTS(cases); i++) {
-        WritePlan plan = {.guard = cases[i].guard, .confirmation = "weir sync backfill"};
+        WritePlan plan = {.guard = cases[i].guard, .confirmation = "weir sync backfill", .changed_key = "id"};
         assert_int_equal(plan_check_removal(&plan, cases[i].read, cases[i].missing, cases[i].stored, NULL),
                          cases[i].allowed);
     }
