@@ -14,10 +14,12 @@ static const char BLIND_SPOT[] = "Polling cannot see deleted rows, changes that 
 static const struct {
     const char *kind, *select, *rest;
 } LISTINGS[] = {
-    {"tables", "table_rows AS estimate FROM information_schema.tables", "AND table_type <> 'SEQUENCE'"},
+    /* Unlike the estimate, the time is no statistic, so information_schema_stats_expiry does not delay it. */
+    {"tables", "table_rows AS estimate, create_time AS created FROM information_schema.tables",
+     "AND table_type <> 'SEQUENCE'"},
     {"columns",
      "column_name AS name, column_type AS type, character_set_name AS charset,"
-     " collation_name AS `collation` FROM information_schema.columns",
+     " collation_name AS `collation`, generation_expression AS expression FROM information_schema.columns",
      "AND FIND_IN_SET('select', privileges) ORDER BY ordinal_position"},
     {"indexes",
      "index_name AS `index`, column_name AS name, seq_in_index AS place, non_unique AS repeats, "
@@ -85,7 +87,7 @@ static gboolean load_columns(Maria *db, Entity *entity, const json_t *listed, GE
     maria_append_table(g_string_append(sql, " FROM "), entity);
     g_autoptr(MariaStatement) statement = maria_prepare(db, sql->str, error);
     if (statement)
-        maria_describe_result(statement, entity->columns);
+        maria_describe_result(statement, entity);
     return statement != NULL;
 }
 
@@ -203,22 +205,22 @@ Catalog *maria_discover(Maria *db, GError **error)
             fail_with(error, &cause);
             return NULL;
         }
+        g_clear_pointer(&table->entity->type_notes, json_decref);
         if (!error_is(cause, ERROR_NOT_FOUND))
             catalog_add(catalog, g_steal_pointer(&table->entity));
     }
     return g_steal_pointer(&catalog);
 }
 
-static json_t *type_notes_of(const MariaTable *table)
+/* Any ALTER TABLE sets the time anew, and a table that is renamed into this one's place brings its own. */
+static void note_definition(MariaTable *table, const json_t *listing)
 {
-    json_t *all = json_object(), *column;
+    Entity *entity = table->entity;
+    entity->created = g_strdup(json_text(json_array_get(json_object_get(listing, "tables"), 0), "created"));
     const char *name;
-    json_object_foreach(table->declared, name, column) {
-        json_t *notes = maria_type_notes(json_text(column, "type"));
-        if (notes)
-            json_object_set_new(all, name, notes);
-    }
-    return all;
+    json_t *column;
+    json_object_foreach(table->declared, name, column)
+        maria_note_declared(json_object_get(entity->type_notes, name), column);
 }
 
 MariaTable *maria_describe_table(Maria *db, const char *name, GError **error)
@@ -236,6 +238,6 @@ MariaTable *maria_describe_table(Maria *db, const char *name, GError **error)
         return fail_null(error, ERROR_INVALID,
                          "%s lists no table or view spelled %s; see `weir connection inspect`", database,
                          name);
-    table->entity->type_notes = type_notes_of(table);
+    note_definition(table, json_object_get(listings, name));
     return g_steal_pointer(&table);
 }

@@ -29,7 +29,7 @@ Entity *maria_describe_query(Maria *db, const char *name, const Query *query, GE
         return NULL;
     }
     Entity *entity = sql_query_entity_new(name);
-    maria_describe_result(statement, entity->columns);
+    maria_describe_result(statement, entity);
     return entity;
 }
 

@@ -40,7 +40,7 @@ static void append_tally(GString *sql, const char *name)
 
 MariaSelectList *maria_select_list_new(const Schema *columns, const json_t *declared)
 {
-    MariaSelectList *list = g_new(MariaSelectList, 1);
+    MariaSelectList *list = g_new0(MariaSelectList, 1);
     list->sql = g_string_new(schema_width(columns) ? NULL : "1");
     list->tallied = g_array_new(FALSE, FALSE, sizeof(MariaTallied));
     FOR_EACH(const Column, column, columns->columns)
@@ -53,6 +53,12 @@ MariaSelectList *maria_select_list_new(const Schema *columns, const json_t *decl
         g_array_append_vals(list->tallied, &(MariaTallied){column_index, g_str_equal(charset, "gb18030")}, 1);
     }
     return list;
+}
+
+void maria_select_list_add_twins(MariaSelectList *list, const char *condition)
+{
+    g_string_append(list_next(list->sql), condition);
+    list->tells_twins = TRUE;
 }
 
 void maria_select_list_free(MariaSelectList *list)
@@ -110,4 +116,8 @@ void maria_store_selected(const MariaSelectList *list, MariaStatement *statement
         batch_set_fault(batch, g_strdup_printf("its column %s holds bytes that are no Unicode character;"
                                                " correct them in the source",
                                                schema_column(batch->schema, column)->name));
+    else if (list->tells_twins &&
+             maria_get_integer(statement, schema_width(batch->schema) + list->tallied->len))
+        batch_set_fault(batch, g_strdup("its key differs from another row's in the source, but is the same in"
+                                        " UTF-8; give one of them another key"));
 }

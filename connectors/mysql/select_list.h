@@ -3,14 +3,18 @@
 
 #include "connectors/mysql/statement.h"
 
-/* A read's result has its columns, then a tally for each of `tallied`, then whatever the caller adds. */
+/* A read's result has its columns, then a tally for each of `tallied`, then whether the row is a twin, if any
+ * is, then whatever the caller adds. */
 typedef struct {
     GString *sql;    /* what follows SELECT */
     GArray *tallied; /* one for each column of text that may not convert */
+    gboolean tells_twins;
 } MariaSelectList;
 
 /* `declared` has an object for each of `columns`, by name, with its `type` and `charset` in the source. */
 MariaSelectList *maria_select_list_new(const Schema *columns, const json_t *declared);
+/* `condition` is from maria_find_twins(). */
+void maria_select_list_add_twins(MariaSelectList *list, const char *condition);
 void maria_select_list_free(MariaSelectList *list);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MariaSelectList, maria_select_list_free)
 

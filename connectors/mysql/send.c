@@ -24,7 +24,7 @@ static gboolean fill_batch(const Sender *sender, MariaStatement *statement, Batc
                            const GPtrArray *last_key, gboolean *more, GError **error)
 {
     const MariaSelectList *list = sender->select->list;
-    guint first_of_key = schema_width(batch->schema) + list->tallied->len;
+    guint first_of_key = schema_width(batch->schema) + list->tallied->len + list->tells_twins;
     while (!batch_is_full(batch, sender->request->batch_rows)) {
         if (!maria_next_row(statement, more, error))
             return FALSE;

@@ -27,9 +27,12 @@ static const char SESSION_SETTINGS[] =
     /* Limits that would cut a result, a value or the order of long keys short with no error. */
     " sql_select_limit = 18446744073709551615, group_concat_max_len = 1073741824,"
     " max_sort_length = 16384, " LEAST_SORT_BUFFER ","
-    /* A read goes at the destination's pace. Each of the two comments is run by only one kind of server. */
+    /* A read examines every row. */
+    " max_join_size = 18446744073709551615, sql_big_selects = 1,"
+    /* A read goes at the destination's pace. Each of the comments is run by only one kind of server. */
     " net_write_timeout = 86400, wait_timeout = 86400"
-    " /*M!100101 , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */";
+    " /*M!100101 , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */"
+    " /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */";
 
 /* Left out are the methods that prompt on a terminal or send the password as it is. */
 #define SAFE_LOGINS "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519"

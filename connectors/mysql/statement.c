@@ -47,11 +47,14 @@ void maria_statement_free(MariaStatement *statement)
     g_free(statement);
 }
 
-void maria_describe_result(const MariaStatement *statement, Schema *schema)
+void maria_describe_result(const MariaStatement *statement, Entity *entity)
 {
     const MYSQL_FIELD *fields = mariadb_stmt_fetch_fields(statement->handle);
-    for (guint i = 0; i < mysql_stmt_field_count(statement->handle); i++)
-        maria_put_column(schema, &fields[i]);
+    entity->type_notes = json_object();
+    for (guint i = 0; i < mysql_stmt_field_count(statement->handle); i++) {
+        maria_put_column(entity->columns, &fields[i]);
+        maria_note_field(entity->type_notes, &fields[i]);
+    }
 }
 
 /* While the server converts results to UTF-8, it gives that as the character set of all text. The character
@@ -159,11 +162,25 @@ void maria_store_row(MariaStatement *statement, Batch *batch)
         batch_set_fault(batch, too_large_reason(statement, batch->schema));
 }
 
+/* MySQL fails a query that recurses too deep. MariaDB ends it early, with a warning. */
+static gboolean check_complete(const MariaStatement *statement, GError **error)
+{
+    enum { RESULT_INCOMPLETE = 1931 };
+    guint count = 0;
+    if (mariadb_connection(statement->db->mysql) &&
+        !maria_count_warnings(statement->db, RESULT_INCOMPLETE, &count, error))
+        return FALSE;
+    return count == 0 || fail_as(error, ERROR_INVALID,
+                                 "the server cut the result short; raise its max_recursive_iterations, or"
+                                 " remove the query's LIMIT ROWS EXAMINED");
+}
+
 /* A function whose result would pass max_allowed_packet gives NULL, and only a warning tells of it. */
 gboolean maria_check_nothing_dropped(const MariaStatement *statement, GError **error)
 {
     guint dropped;
-    if (!maria_count_warnings(statement->db, ER_WARN_ALLOWED_PACKET_OVERFLOWED, &dropped, error))
+    if (!check_complete(statement, error) ||
+        !maria_count_warnings(statement->db, ER_WARN_ALLOWED_PACKET_OVERFLOWED, &dropped, error))
         return FALSE;
     return dropped <= statement->withheld ||
            fail_as(error, ERROR_INVALID,

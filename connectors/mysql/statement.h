@@ -4,6 +4,7 @@
 #include "connectors/mysql/session.h"
 #include "connectors/mysql/values.h"
 #include "core/schema/batch.h"
+#include "core/schema/catalog.h"
 
 typedef struct MariaStatement MariaStatement;
 
@@ -13,8 +14,8 @@ MariaStatement *maria_prepare(Maria *db, const char *sql, GError **error);
 void maria_statement_free(MariaStatement *statement);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(MariaStatement, maria_statement_free)
 
-/* Adds the columns of its result to `schema`. */
-void maria_describe_result(const MariaStatement *statement, Schema *schema);
+/* Gives a new entity the columns of its result, and their type notes. */
+void maria_describe_result(const MariaStatement *statement, Entity *entity);
 
 /* Their types and character sets, as maria_select_list_new() takes them. Runs nothing. */
 json_t *maria_declared_columns(Maria *db, const char *sql, GError **error);
@@ -25,7 +26,8 @@ gboolean maria_execute(MariaStatement *statement, GArray *parameters, GError **e
 gboolean maria_next_row(MariaStatement *statement, gboolean *more, GError **error);
 /* Adds the current row to `batch`, from the result's first columns. One that is too large gets a fault. */
 void maria_store_row(MariaStatement *statement, Batch *batch);
-/* After the last row. Fails if the server left out a value, in a row that could not be told from others. */
+/* After the last row. Fails if the server left out rows, or a value in a row that could not be told from
+ * others. */
 gboolean maria_check_nothing_dropped(const MariaStatement *statement, GError **error);
 /* Sets `text` to one value of the current row, in ENCODING_TEXT. FALSE for NULL. */
 gboolean maria_get_value(const MariaStatement *statement, guint column, GString *text);

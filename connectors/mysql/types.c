@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/digest.h"
+
 enum { BINARY_CHARSET = 63 };
 
 /* MariaDB sends JSON, UUID and address columns as text, with a note of what they are. */
@@ -85,26 +87,54 @@ void maria_put_column(Schema *schema, const MYSQL_FIELD *field)
     g_free(column.pg_type);
 }
 
-/* By their places, so that a label added at the end is only one more note. */
-static json_t *label_notes(const char *declared_type)
+GStrv maria_labels(const char *declared_type)
 {
+    if (!g_str_has_prefix(declared_type, "enum('") && !g_str_has_prefix(declared_type, "set('"))
+        return NULL;
     const char *first = strchr(declared_type, '(') + strlen("('");
     g_autofree char *list = g_strndup(first, MAX(strlen(first), strlen("')")) - strlen("')"));
-    g_auto(GStrv) labels = g_strsplit(list, "','", -1);
-    json_t *notes = json_object();
-    for (guint i = 0; labels[i]; i++) {
+    return *list ? g_strsplit(list, "','", -1) : g_strdupv((char *[]){list, NULL});
+}
+
+/* ALTER TABLE rounds, cuts or pads values to their column's new type, and leaves the cursor alone. */
+static json_t *field_notes(const MYSQL_FIELD *field, Type type)
+{
+    gboolean is_fixed = field->type == MYSQL_TYPE_STRING;
+    json_int_t length = (json_int_t)field->length;
+    if (field->flags & (ENUM_FLAG | SET_FLAG))
+        return json_object();
+    if (type == TYPE_TEXT)
+        return json_pack("{sI si}", "length", length, "trailing spaces", !is_fixed);
+    if (type == TYPE_BYTES)
+        return json_pack("{sI so}", "length", length, "padding",
+                         json_sprintf("%lu", is_fixed ? field->length : 0));
+    return type_is_integer(type) ? json_object() : json_pack("{si}", "scale", (int)field->decimals);
+}
+
+void maria_note_field(json_t *type_notes, const MYSQL_FIELD *field)
+{
+    Column column = column_for(field);
+    json_object_set_new(type_notes, field->name, field_notes(field, column.type));
+    g_free(column.pg_type);
+}
+
+void maria_note_declared(json_t *notes, const json_t *declared)
+{
+    const char *charset = json_text(declared, "charset"), *expression = json_text(declared, "expression");
+    /* By their places, so that a label added at the end is only one more note. */
+    g_auto(GStrv) labels = maria_labels(json_text(declared, "type"));
+    for (guint i = 0; labels && labels[i]; i++) {
         g_autofree char *name = g_strdup_printf("label %u", i + 1);
         json_object_set_new(notes, name, json_from_text(labels[i]));
     }
-    return notes;
-}
-
-/* ALTER TABLE rounds or pads the values of these types to their new size, and leaves the cursor alone. */
-json_t *maria_type_notes(const char *declared_type)
-{
-    if (g_str_has_prefix(declared_type, "enum('") || g_str_has_prefix(declared_type, "set('"))
-        return label_notes(declared_type);
-    gboolean rounds =
-        g_regex_match_simple("^(decimal|float|double|datetime|time|binary)", declared_type, 0, 0);
-    return rounds ? json_pack("{ss}", "declared", declared_type) : NULL;
+    /* The server converts text to a new character set, but by way of a binary type the bytes stay and mean
+     * something else. They mean the same in these. */
+    if (charset) {
+        gboolean is_utf8 = g_str_has_prefix(charset, "utf8") || g_str_equal(charset, "ascii");
+        json_object_set_new(notes, "charset", json_string(is_utf8 ? "utf8" : charset));
+    }
+    if (expression && *expression) {
+        g_autofree char *digest = digest_hex(expression, 16);
+        json_object_set_new(notes, "expression", json_string(digest));
+    }
 }

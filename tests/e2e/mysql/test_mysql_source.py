@@ -236,15 +236,23 @@ def test_a_query_cannot_write_and_its_errors_hold_no_rows(lab, shop, tmp_path):
     assert shop.sql("SELECT id FROM t") == [(1,)] and not (tmp_path / "written").exists()
 
 
-def test_a_change_of_type_that_alters_stored_values_is_noticed(lab, shop):
-    shop.sql("CREATE TABLE t (id int PRIMARY KEY, updated_at datetime, size enum('s', 'm'), price decimal(6,3), seen datetime(6), name varchar(5));"
-             "INSERT INTO t VALUES (1, '2020-01-01', 's', 1.126, '2020-01-01 00:00:00.25', 'a'), (2, '2021-01-01', NULL, NULL, NULL, NULL)")
-    lab.push(sync=INCREMENTAL)
-    lab.run()
-    shop.sql("ALTER TABLE t MODIFY size enum('s', 'm', 'l'), MODIFY name varchar(50)")
-    assert lab.run()[0]["rowsRead"] == 1
-    for change in "size enum('S', 'm', 'l')", "price decimal(6,2)", "seen datetime":
-        shop.sql(f"ALTER TABLE t MODIFY {change}")
-        assert lab.run()[0]["rowsWritten"] == 1, change
-    select = "SELECT size, price, seen FROM {} WHERE id = 1"
-    assert lab.destination.rows(select.format("out.t")) == shop.sql(select.format("t"))
+def test_a_whole_read_is_not_refused_for_its_size(lab, shop):
+    shop.sql(f"CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT n FROM {numbers(50)}; ANALYZE TABLE t")
+    with shop.server.set_to(max_join_size=5):
+        lab.read_from("mysql", url=shop.url)
+        lab.push()
+        assert lab.run()[0]["rowsRead"] == 50
+
+
+def test_a_query_that_recurses_past_the_servers_limit_fails(lab, shop):
+    push_query(lab, "WITH RECURSIVE r (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM r WHERE id < 1500) SELECT id FROM r", sync={"write_mode": "append"})
+    assert "recursi" in lab.run(ok=False)[0]["error"]
+
+
+def test_a_load_goes_on_after_a_turn_in_which_every_row_was_rejected(make_weir, workspace, postgres, server):
+    lab, shop = Lab(make_weir("--handover-rows", 3).start(), workspace, postgres), server.database()
+    shop.sql(f"CREATE TABLE t (id int PRIMARY KEY, day date); INSERT INTO t SELECT n, IF(n < 5, '0000-00-00', '2020-01-01') FROM {numbers(9)}")
+    lab.read_from("mysql", url=shop.url)
+    lab.push(sync={**INCREMENTAL, "batch_size": 3})
+    [run] = lab.weir.wait(lab.weir.queue(lab.slug), seconds=30)
+    assert (run["rowsRead"], run["rowsRejected"], ids(lab, "t")) == (9, 4, [5, 6, 7, 8, 9])

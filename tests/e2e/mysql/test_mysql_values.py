@@ -9,6 +9,7 @@ from decimal import Decimal
 import pytest
 
 from harness.mysql import numbers
+from harness.waiting import eventually
 from mysql.flows import INCREMENTAL, ids, push_query, reasons
 
 UTC = datetime.timezone.utc
@@ -246,3 +247,90 @@ def test_the_servers_own_settings_change_no_row(lab, shop):
     nine = datetime.datetime(2020, 6, 1, 9, tzinfo=UTC)
     assert lab.destination.rows("SELECT code, changed FROM out.result ORDER BY id") == [
         ("\\", nine), ("a\\", nine), ("a\\", nine), ("b\\", nine - datetime.timedelta(minutes=15))]
+
+
+# A column, its value in a row that polls no longer read, and what is done to it.
+CHANGES = {
+    "label": ("enum('s', 'm')", "'s'", "ALTER TABLE label MODIFY v enum('S', 'm')"),
+    "scale": ("decimal(6,3)", "1.126", "ALTER TABLE scale MODIFY v decimal(6,2)"),
+    "fraction": ("datetime(6)", "'2020-01-01 00:00:00.25'", "ALTER TABLE fraction MODIFY v datetime"),
+    "computed": ("int AS (id * 2) VIRTUAL", "DEFAULT", "ALTER TABLE computed MODIFY v int AS (id * 3) VIRTUAL"),
+    "again": ("int", "1", "ALTER TABLE again DROP v; ALTER TABLE again ADD v int DEFAULT 7"),
+    "spaces": ("varchar(10)", "'a  '", "ALTER TABLE spaces MODIFY v char(10)"),
+    "bytes": ("varchar(10) CHARSET latin1", "x'c3a9'", "ALTER TABLE bytes MODIFY v varbinary(10); ALTER TABLE bytes MODIFY v varchar(10) CHARSET utf8mb4"),
+    "swapped": ("int", "1", "CREATE TABLE next LIKE swapped; INSERT INTO next SELECT id, updated_at, v + 1 FROM swapped;"
+                            "DROP TABLE swapped; RENAME TABLE next TO swapped"),
+}
+
+
+def await_next_second(shop):
+    """The server notes when a table was altered only to the second."""
+    eventually(lambda: shop.sql("SELECT MAX(create_time) < NOW() AND MICROSECOND(NOW(6)) > 50000"
+                                " FROM information_schema.tables WHERE table_schema = DATABASE()")[0][0])
+
+
+def test_a_change_of_definition_that_alters_stored_values_is_noticed(lab, shop):
+    for name, (kind, value, _) in CHANGES.items():
+        shop.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, updated_at datetime, v {kind});"
+                 f"INSERT INTO {name} VALUES (1, '2020-01-01', {value}), (2, '2021-01-01', DEFAULT)")
+    lab.push(sync=INCREMENTAL)
+    lab.run()
+    assert [run["rowsRead"] for run in lab.run()] == [1] * len(CHANGES)
+    await_next_second(shop)
+    for _, _, change in CHANGES.values():
+        shop.sql(change)
+    lab.run()
+    assert {name: lab.destination.value(f"SELECT v FROM out.{name} WHERE id = 1") for name in CHANGES} == {
+        name: shop.sql(f"SELECT v FROM {name} WHERE id = 1")[0][0] for name in CHANGES}
+
+
+def test_a_harmless_rebuild_stops_no_flow_and_doubles_no_row(lab, shop):
+    tables = {"kept": "PRIMARY KEY", "history": "PRIMARY KEY", "keyless": ""}
+    for name, key in tables.items():
+        shop.sql(f"CREATE TABLE {name} (id varchar(5) {key}, updated_at datetime) CHARSET utf8mb3;"
+                 f"INSERT INTO {name} VALUES ('é', '2020-01-01'), ('b', '2021-01-01'), ('gone', '2020-01-01')")
+    lab.push(sync=INCREMENTAL, layouts=[{"entity": "kept"}, *({"entity": name, "write_mode": "append"} for name in ("history", "keyless"))])
+    lab.run()
+    await_next_second(shop)
+    for name in tables:
+        shop.sql(f"DELETE FROM {name} WHERE id = 'gone'; ALTER TABLE {name} MODIFY id varchar(9) CHARSET utf8mb4; OPTIMIZE TABLE {name}")
+    assert [(run["rowsRead"], run["rowsWritten"]) for run in lab.run()] == [(2, 0)] * 3
+    assert [lab.destination.count(f"out.{name}") for name in tables] == [3] * 3
+
+
+def test_a_key_whose_values_change_waits_for_a_backfill(lab, shop):
+    keys = {"rounded": ("decimal(5,2)", "1.25", "decimal(5,1)"), "padded": ("binary(2)", "'ab'", "binary(3)"),
+            "whole": ("decimal(5,2)", "1.25", "int"), "unharmed": ("decimal(5,2)", "1.50", "decimal(5,1)")}
+    for name, (kind, value, _) in keys.items():
+        shop.sql(f"CREATE TABLE {name} (id {kind} PRIMARY KEY, updated_at datetime); INSERT INTO {name} VALUES ({value}, '2020-01-01')")
+    lab.push(sync=INCREMENTAL)
+    lab.run()
+    for name, (_, _, kind) in keys.items():
+        shop.sql(f"ALTER TABLE {name} MODIFY id {kind}")
+    stopped = {run["entity"].split(".")[1] for run in lab.run(ok=False) if "`weir sync backfill`" in (run["error"] or "")}
+    assert stopped == {"rounded", "padded", "whole"} and all(len(ids(lab, name)) == 1 for name in keys)
+    lab.backfill()
+    assert {name: ids(lab, name) for name in keys} == {name: list(shop.sql(f"SELECT id FROM {name}")[0]) for name in keys}
+
+
+def test_a_querys_key_whose_values_change_waits_too(lab, shop):
+    shop.sql("CREATE TABLE t (id decimal(5,2)); INSERT INTO t VALUES (1.25)")
+    push_query(lab, "SELECT id FROM t", conflict={"key_columns": ["id"]})
+    lab.run()
+    shop.sql("ALTER TABLE t MODIFY id decimal(5,1)")
+    assert "`weir sync backfill`" in lab.run(ok=False)[0]["error"]
+
+
+def test_of_keys_that_are_the_same_in_utf8_one_lands_and_the_others_are_rejected(lab, shop):
+    shop.sql("""CREATE TABLE coded (id int, n int, k varchar(4) CHARSET cp932 COLLATE cp932_bin, updated_at date, PRIMARY KEY (n, k));
+                INSERT INTO coded VALUES (1, 1, x'8790', '2020-01-01'), (2, 2, x'879a', '2020-01-01'), (3, 2, x'fa5b', '2020-01-01'),
+                                         (4, 3, x'8790', '2021-01-01');
+                CREATE TABLE labelled (id int, k enum('z', '', 'a') PRIMARY KEY); INSERT INTO labelled VALUES (11, 'invalid'), (12, 2), (13, 'a');
+                CREATE TABLE members (id int, k set('', 'a') PRIMARY KEY); INSERT INTO members VALUES (21, 0), (22, 1), (23, 2)""")
+    lab.push(sync=INCREMENTAL)
+    lab.run()
+    assert [ids(lab, table) for table in ("coded", "labelled", "members")] == [[1, 2, 4], [12, 13], [21, 23]]
+    shop.sql("INSERT INTO coded VALUES (5, 1, x'81e0', '2022-01-01')")
+    lab.run()
+    assert ids(lab, "coded") == [2, 4, 5]
+    assert sorted(reasons(lab)) == [1, 3, 11, 22] and all("same in UTF-8" in reason for reason in reasons(lab).values())
