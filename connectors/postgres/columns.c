@@ -39,17 +39,22 @@ const char POSTGRES_PORTABLE_TYPE[] =
 
 /* A value of a reg… type is an object's number, and reads as its name. */
 #define NAMES_IN(catalog, type)                                                                              \
-    " SELECT oid, oid::" type "::text FROM " catalog " WHERE oid >= " FIRST_USER_OBJECT                      \
+    "SELECT oid, oid::" type "::text FROM " catalog " WHERE oid >= " FIRST_USER_OBJECT                       \
     " AND EXISTS (SELECT FROM parts WHERE oid = '" type "'::regtype)"
-#define ALSO_IN(catalog, type) " UNION ALL" NAMES_IN(catalog, type)
-#define NAMED_OBJECTS                                                                                        \
-    NAMES_IN("pg_class", "regclass")                                                                         \
-    ALSO_IN("pg_type", "regtype")                                                                            \
-    ALSO_IN("pg_proc", "regproc")                                                                            \
-    ALSO_IN("pg_proc", "regprocedure") ALSO_IN("pg_operator", "regoper")                                     \
-        ALSO_IN("pg_operator", "regoperator") ALSO_IN("pg_roles", "regrole")                                 \
-            ALSO_IN("pg_namespace", "regnamespace") ALSO_IN("pg_collation", "regcollation")                  \
-                ALSO_IN("pg_ts_config", "regconfig") ALSO_IN("pg_ts_dict", "regdictionary")
+/* clang-format off */
+#define NAMED_OBJECTS                                        \
+    NAMES_IN("pg_class", "regclass")                         \
+    " UNION ALL " NAMES_IN("pg_type", "regtype")             \
+    " UNION ALL " NAMES_IN("pg_proc", "regproc")             \
+    " UNION ALL " NAMES_IN("pg_proc", "regprocedure")        \
+    " UNION ALL " NAMES_IN("pg_operator", "regoper")         \
+    " UNION ALL " NAMES_IN("pg_operator", "regoperator")     \
+    " UNION ALL " NAMES_IN("pg_roles", "regrole")            \
+    " UNION ALL " NAMES_IN("pg_namespace", "regnamespace")   \
+    " UNION ALL " NAMES_IN("pg_collation", "regcollation")   \
+    " UNION ALL " NAMES_IN("pg_ts_config", "regconfig")      \
+    " UNION ALL " NAMES_IN("pg_ts_dict", "regdictionary")
+/* clang-format on */
 
 /* A virtual column stores nothing, so a new expression writes no row. */
 #define VIRTUAL_COLUMN                                                                                       \

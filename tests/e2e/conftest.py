@@ -8,6 +8,7 @@ from fakes.stripe import FakeStripe
 from fakes.stripe_client import StripeClient
 from harness.controller import Controller
 from harness.lab import Lab
+from harness.mysql import MySQL
 from harness.postgres import Postgres
 from harness.stripe_lab import Billing
 from harness.warehouses.clickhouse import ClickHouse
@@ -102,4 +103,10 @@ def billing(lab, stripe_client):
 @pytest.fixture(scope="module")
 def mongodb(tmp_path_factory):
     with MongoDB(tmp_path_factory.mktemp("mongodb")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb(tmp_path_factory):
+    with MySQL("mariadb", tmp_path_factory.mktemp("mariadb")) as server:
         yield server

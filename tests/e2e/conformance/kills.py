@@ -112,14 +112,14 @@ class Kills:
         read(site, wire, "t", step=45)
         assert sorted((id, Decimal(n)) for id, n in warehouse.rows("t", "id", "n")) == [(n, Decimal("1e-20" if n == 600 else n)) for n in range(1, 1501)]
 
-    def test_a_load_goes_on_after_turns_and_a_kill_with_every_row_rejected_so_far(self, make_weir, workspace, postgres, wire, warehouse):
-        site = Lab(make_weir("--handover-rows", 2).start(), workspace, postgres)
+    def test_a_load_goes_on_after_a_turn_and_a_kill_with_every_row_rejected_so_far(self, make_weir, workspace, postgres, mariadb, wire, warehouse):
+        site, shop = Lab(make_weir("--handover-rows", 2).start(), workspace, postgres), mariadb.database()
         site.write_to(warehouse.connector, warehouse.place, **warehouse.config(wire.port))
-        site.source.sql("CREATE TABLE t AS SELECT n, CASE WHEN n > 2 THEN 'lands ' || n END AS id FROM generate_series(1, 4) n")
-        site.push(source={"type": "database", "query": "SELECT * FROM t"}, table={"table_name": "t"}, conflict={"key_columns": ["id"]},
-                  sync=sync("full", batch_size=2), pagination={"mode": "keyset", "keyset_column": "n"})
-        wire.withhold(b"lands 3", site.weir.kill)
+        shop.sql("CREATE TABLE t (id int PRIMARY KEY, k varchar(9) CHARSET cp1250); INSERT INTO t VALUES (1, x'81'), (2, x'81'), (3, 'withheld'), (4, '')")
+        site.read_from("mysql", url=shop.url)
+        site.push(sync=sync("full", batch_size=2))
+        wire.withhold(b"withheld", site.weir.kill)
         asked = site.weir.queue(site.slug)
         assert wire.tripped.wait(30)
         [run] = site.weir.start().wait(asked)
-        assert (run["rowsRead"], run["rowsRejected"], warehouse.rows("t", "n")) == (4, 2, [(3,), (4,)])
+        assert (run["rowsRead"], run["rowsRejected"], warehouse.rows("t", "id")) == (4, 2, [(3,), (4,)])

@@ -247,12 +247,3 @@ def test_a_whole_read_is_not_refused_for_its_size(lab, shop):
 def test_a_query_that_recurses_past_the_servers_limit_fails(lab, shop):
     push_query(lab, "WITH RECURSIVE r (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM r WHERE id < 1500) SELECT id FROM r", sync={"write_mode": "append"})
     assert "recursi" in lab.run(ok=False)[0]["error"]
-
-
-def test_a_load_goes_on_after_a_turn_in_which_every_row_was_rejected(make_weir, workspace, postgres, server):
-    lab, shop = Lab(make_weir("--handover-rows", 3).start(), workspace, postgres), server.database()
-    shop.sql(f"CREATE TABLE t (id int PRIMARY KEY, day date); INSERT INTO t SELECT n, IF(n < 5, '0000-00-00', '2020-01-01') FROM {numbers(9)}")
-    lab.read_from("mysql", url=shop.url)
-    lab.push(sync={**INCREMENTAL, "batch_size": 3})
-    [run] = lab.weir.wait(lab.weir.queue(lab.slug), seconds=30)
-    assert (run["rowsRead"], run["rowsRejected"], ids(lab, "t")) == (9, 4, [5, 6, 7, 8, 9])
