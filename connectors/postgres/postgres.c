@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "connectors/postgres/catalog.h"
+#include "connectors/postgres/currency.h"
 #include "connectors/postgres/log/log.h"
 #include "connectors/postgres/query.h"
 #include "connectors/postgres/table.h"
@@ -26,7 +27,8 @@ static PgOptions options_for(const PostgresSource *source, const Host *host)
 Pg *postgres_connect(const PostgresSource *source, const Host *host, GError **error)
 {
     PgOptions options = options_for(source, host);
-    return pg_connect(&options, error);
+    g_autoptr(Pg) pg = pg_connect(&options, error);
+    return pg && currency_adopt(pg, NULL, error) ? g_steal_pointer(&pg) : NULL;
 }
 
 static void close_source(Source *base)
@@ -43,11 +45,12 @@ static Source *open_source(const Connector *connector, const json_t *config, con
 {
     PostgresSource *source = g_new(PostgresSource, 1);
     g_autoptr(Source) base = &source->base;
-    *source =
-        (PostgresSource){{connector}, host, NULL, g_strdup(json_text(config, "url")), g_strdup(database)};
+    *source = (PostgresSource){{connector},        host, NULL, g_strdup(json_text(config, "url")),
+                               g_strdup(database), FALSE};
     PgOptions options = options_for(source, host);
     source->pg = pg_connect_with_lookout(&options, error);
-    return source->pg ? g_steal_pointer(&base) : NULL;
+    return source->pg && currency_adopt(source->pg, &source->hides_currency, error) ? g_steal_pointer(&base)
+                                                                                    : NULL;
 }
 
 /* The login worked, so a refusal is about one entity and not the connection. Nor is a query gone when a table
@@ -72,7 +75,7 @@ static Catalog *discover(Source *source, GError **error)
     return postgres_discover(pg_of(source), error);
 }
 
-static Entity *describe(Source *source, const char *name, const Query *query, GError **error)
+static Entity *find_entity(Source *source, const char *name, const Query *query, GError **error)
 {
     pg_set_subject(pg_of(source), name);
     if (!query) {
@@ -84,6 +87,14 @@ static Entity *describe(Source *source, const char *name, const Query *query, GE
     if (!entity)
         fail_with_next_step(query, &cause, error);
     return entity;
+}
+
+static Entity *describe(Source *source, const char *name, const Query *query, GError **error)
+{
+    g_autoptr(Entity) entity = find_entity(source, name, query, error);
+    if (entity && ((PostgresSource *)source)->hides_currency && !currency_check_unneeded(entity, error))
+        return NULL;
+    return g_steal_pointer(&entity);
 }
 
 /* One statement under READ COMMITTED takes its snapshot after its locks. An older snapshot would see a table

@@ -10,6 +10,7 @@ typedef struct {
     Schema *declared;      /* the selected columns that the source declares */
     DoneRead done;         /* does not exist when nothing earlier can be relied on */
     json_t *position;      /* that the read goes on from, or NULL */
+    json_t *first_notes;   /* for OpenRead.notes */
     gboolean has_all_rows; /* the source has given them, in this attempt or an earlier one */
     json_t *watermark;     /* that it then gave, or NULL */
     char *digest, *since;
@@ -18,7 +19,8 @@ typedef struct {
     gboolean already_done; /* this very job finished, and died before it could say so */
 } Progress;
 
-/* Settles transfer->load and the rest of transfer->request. */
+/* Settles transfer->load and the rest of transfer->request. For an empty table, `job` has its run's counts.
+ */
 gboolean progress_start(Progress *progress, Transfer *transfer, const Job *job, GError **error);
 void progress_clear(Progress *progress);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Progress, progress_clear)
