@@ -92,7 +92,7 @@ DECLARE
     has_retry boolean;
     full_connections text[];  -- at their limit
     relieved_connections text[];  -- they would be, but that some of their jobs wait for the other side
-    unproven_pairs text[];  -- a source and a destination with a job that is slow, or too new to tell
+    unproven_pairs text[];  -- a source and a destination with two slow jobs, or one that is too new to tell
     busy_streams text[];  -- they have kept more than one worker for a while
     fairly boolean;
 BEGIN
@@ -104,7 +104,8 @@ BEGIN
     SELECT count(*), count(*) FILTER (WHERE replica = for_replica) >= workers IS TRUE, bool_or(failures > 0) IS TRUE,
         ARRAY(SELECT used FROM uses WHERE counted >= per_connection),
         ARRAY(SELECT used FROM uses WHERE total >= per_connection),
-        ARRAY(SELECT ARRAY[source_id, destination_id]::text FROM held WHERE reads AND (slow_on IS NOT NULL OR held_for < '5 s')),
+        ARRAY(SELECT ARRAY[source_id, destination_id]::text FROM held WHERE reads GROUP BY source_id, destination_id
+              HAVING count(slow_on) > 1 OR bool_or(slow_on IS NULL AND held_for < '5 s')),
         ARRAY(SELECT stream_id FROM held WHERE held_for > '0.5 s' GROUP BY stream_id HAVING count(*) > 1)
     INTO in_hand, is_relief, has_retry, full_connections, relieved_connections, unproven_pairs, busy_streams FROM held;
     IF in_hand >= per_workspace THEN

@@ -26,8 +26,7 @@ static gint64 backoff(const RetryRule *rule, const Failing *failing, const TryCo
     gint64 wait = failing->needs_repair
                       ? rule->first_wait_for_repair * G_TIME_SPAN_SECOND + failing->lasted / 10
                       : MIN(doubled, SHORT_WAIT + failing->lasted / 10);
-    guint longest = cost->sent_requests ? rule->longest_metered_wait : rule->longest_wait;
-    return MIN(wait, longest * G_TIME_SPAN_SECOND);
+    return MIN(wait, retry_longest_wait(rule, cost->was_metered));
 }
 
 /* A read that fails at its end has cost its source a whole read. One that takes 10 minutes is tried again

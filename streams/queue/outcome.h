@@ -7,7 +7,7 @@
 typedef struct {
     gint64 duration; /* in microseconds */
     gboolean moved_rows;
-    gboolean sent_requests; /* to a provider */
+    gboolean was_metered; /* it called a provider */
 } TryCost;
 
 /* By how the try went. `failure` is NULL for a success. The outcome's `error` and `reason` are left unset. */

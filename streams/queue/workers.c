@@ -98,7 +98,7 @@ static void do_job(Worker *worker, Job *job)
         g_warning("%s: %s%s%s failed: %s", links->slug ? links->slug : job->stream_id, kind,
                   job->run_id ? " of " : "", job->run_id ? job->subject : "", failure->message);
     TryCost cost = {g_get_monotonic_time() - started, g_atomic_int_get(&links->effort.rows) > 0,
-                    g_atomic_int_get(&links->effort.requests) > 0};
+                    links_were_metered(links)};
     /* If this fails the lease runs out, and the job is done again. */
     if (!job_put_down(links->store, job, failure, &cost, &error))
         g_warning("cannot record the end of a %s job: %s", kind, error->message);

@@ -10,7 +10,7 @@
  * taken.
  *
  * Ten hanging sources must not put forty sessions on D that way. So beyond the plain limits, a source and a
- * destination start one read at a time between them, and none while one of theirs is slow. */
+ * destination start one read at a time between them, and none while two of theirs are slow. */
 #pragma once
 
 #include "streams/run/options.h"

@@ -5,7 +5,7 @@
 #include "streams/store/catalogs.h"
 #include "streams/store/entities.h"
 
-enum { MANUAL_SECONDS = 90, FIRST_RECHECK_SECONDS = 15, RECHECK_SECONDS = 60 };
+enum { MANUAL_SECONDS = 90, FIRST_RECHECK_SECONDS = 15 };
 
 /* A source lists only what it may read. An entity that is no longer listed but still exists stays, so that
  * its runs fail and say why, where retiring it would stop them in silence. */
@@ -135,13 +135,13 @@ static gboolean lacks_named_entity(const ResolvedFlow *resolved)
 }
 
 /* A table that is made, or granted, after its flow names it need not wait for a schedule. */
-static gboolean look_out_for_missing(Store *store, Job *job, const LiveStream *live, GError **error)
+static gboolean look_out_for_missing(Links *links, Job *job, const LiveStream *live, GError **error)
 {
     if (!lacks_named_entity(live->resolved))
         return TRUE;
     if (job->kind->due != DUE_RETURNED)
-        return job_retry_later(store, job->stream_id, "recheck", FIRST_RECHECK_SECONDS, NULL, error);
-    job->repeats_after = RECHECK_SECONDS * G_TIME_SPAN_SECOND;
+        return job_retry_later(links->store, job->stream_id, "recheck", FIRST_RECHECK_SECONDS, NULL, error);
+    job->repeats_after = retry_longest_wait(job->kind->retry, links_were_metered(links));
     return TRUE;
 }
 
@@ -155,7 +155,7 @@ static gboolean dispatch(Links *links, Job *job, GError **error)
     g_autoptr(json_t) due = due_entities(job, live);
     g_autoptr(json_t) runs =
         jobs_queue_reads(links->store, job->stream_id, due, WANTED[job->kind->due], FALSE, error);
-    return runs && look_out_for_missing(links->store, job, live, error);
+    return runs && look_out_for_missing(links, job, live, error);
 }
 
 static void note_error(Store *store, const char *stream_id, const GError *failure)

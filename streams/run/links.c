@@ -150,6 +150,12 @@ static void note_opening(const Links *links, const char *id, const ConnectionRow
         g_propagate_prefixed_error(error, failure, "connection `%s`: ", row->name);
 }
 
+/* A program's requests cannot be seen, so it is taken to send some. */
+gboolean links_were_metered(const Links *links)
+{
+    return g_atomic_int_get(&links->effort.requests) > 0 || links->source_is_program;
+}
+
 void links_turn_to(Links *links, Side side)
 {
     g_atomic_int_set(&links->effort.side, side);
@@ -176,6 +182,8 @@ Source *links_source(Links *links, const char *connection_id, const char *databa
     if (drivers_find(links->store, row.connector, &drivers, &failure) && !drivers.connector)
         fail_as(&failure, ERROR_INVALID, "it is not a source");
     const Connector *connector = drivers.connector;
+    links->source_is_program =
+        connector && drivers.stored.own && drivers.stored.own->runtime != RUNTIME_DECLARATIVE;
     g_autoptr(json_t) config =
         connector ? connection_config(links->store, connection_id, FALSE, &failure) : NULL;
     json_decref(links->source_config);

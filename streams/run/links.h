@@ -34,6 +34,7 @@ struct Links {
     gboolean
         pinned; /* writers are kept open, so a changed connection ends the job instead of being reopened */
     Source *source;
+    gboolean source_is_program; /* the one that was opened last */
     Destination *destination;
     json_t *source_config; /* as the source was opened with it */
     char *source_id, *source_key, *destination_key;
@@ -51,5 +52,7 @@ Destination *links_destination(Links *links, const char *connection_id, const ch
 void links_close(Links *links);
 /* Says which side the worker is busy with from now on, so that a slow job is put down to the right one. */
 void links_turn_to(Links *links, Side side);
+/* Whether the job in hand has called a provider that may count that against a quota. */
+gboolean links_were_metered(const Links *links);
 /* Says which flow the work in hand is for. */
 void links_name(Links *links, const char *slug);

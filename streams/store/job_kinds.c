@@ -1,5 +1,10 @@
 #include "streams/store/job_kinds.h"
 
+gint64 retry_longest_wait(const RetryRule *rule, gboolean metered)
+{
+    return (metered ? rule->longest_metered_wait : rule->longest_wait) * G_TIME_SPAN_SECOND;
+}
+
 gboolean job_kinds_publish(Store *store, const JobKind *kinds, GError **error)
 {
     g_autoptr(json_t) rows = json_array();

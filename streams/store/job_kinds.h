@@ -22,9 +22,12 @@ typedef struct {
      */
     guint first_wait_for_repair;
     guint longest_wait;
-    guint longest_metered_wait; /* where the try sent requests to a provider, which may count them */
+    guint longest_metered_wait; /* where the try called a provider, which may count that */
     gboolean gives_up;          /* once its run has failed. Every other job is tried until it succeeds */
 } RetryRule;
+
+/* In microseconds. */
+gint64 retry_longest_wait(const RetryRule *rule, gboolean metered);
 
 /* The entities that a trigger turns into reads. */
 typedef enum {

@@ -154,6 +154,28 @@ def test_runs_at_once_never_start_from_the_same_single_use_token(lab):
     assert lab.destination.column("SELECT rotations FROM out.orders UNION ALL SELECT rotations FROM twin.orders ORDER BY 1") == [1, 2]
 
 
+def test_ticks_that_wait_for_a_single_use_token_stop_no_other_schedule(lab):
+    files = connector("keeper", "airbyte")
+    lab.workspace.push({path: text.replace("secret: true", "secret: true, single_use: true") for path, text in files.items()})
+    lab.weir.apply()
+    lab.source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    database = lab.source_name
+    lab.read_from("ws:keeper", token=TOKEN, script=json.dumps({"rows": 9, "fault": "hang", "fault_at": 5}))
+    waiting = {f"flows/waiting{n}.yml": flow(lab.source_name, lab.destination_name, f"waiting{n}", live={"poll": "0 0 1 1 *"},
+                                             entities={"filter": ["orders"]}, sync=sync("incremental", batch_size=4)) for n in range(2)}
+    lab.workspace.push(waiting)
+    lab.weir.apply()
+    eventually(lambda: lab.destination.count("waiting0.orders") + lab.destination.count("waiting1.orders"))
+    lab.weir.state.sql("UPDATE weir.schedules SET due_at = now() WHERE cron = '0 0 1 1 *'")
+    eventually(lambda: lab.weir.state.value("SELECT count(*) FROM weir.jobs WHERE crew = 'chores' AND replica IS NOT NULL") == 2)
+    lab.source_name = database
+    lab.push(live={"poll": "daily"})
+    eventually(lambda: lab.destination.count("out.t") == 1)
+    lab.workspace.push(dict.fromkeys(waiting))
+    if held := lab.weir.api("POST", "/apply")["guard"].get("id"):
+        lab.weir.api("POST", "/approve", {"id": held})
+
+
 def test_a_taps_new_credential_outlives_a_controller_that_is_killed_in_the_read(lab):
     lab.read_from("ws:singer", token=TOKEN, script=json.dumps({"rows": 9, "refresh": 0.01, "fault": "hang", "fault_at": 5}))
     lab.push(entities={"filter": ["orders"]}, sync=sync("incremental", batch_size=4))

@@ -42,7 +42,10 @@ def test_hanging_sources_hosts_and_tables_keep_no_worker_from_the_others(weir, w
     for lab in (healthy, unreachable):
         lab.source.sql(ONE_ROW)
     with_slow_views(slow, 6)
-    healthy.push(live=EVERY_SECOND)
+    healthy.push(live=EVERY_SECOND, entities={"filter": ["t"]})
+    healthy.source.sql(GATE + "; CREATE VIEW report AS SELECT 1 AS id WHERE pass()")
+    workspace.push({"flows/report.yml": flow(healthy.source_name, healthy.destination_name, "report", entities={"filter": ["report"]},
+                                             sync=sync("full", "overwrite"))})
     workspace.push({f"flows/far{n}.yml": flow(unreachable.source_name, unreachable.destination_name, f"far{n}", live=EVERY_SECOND)
                     for n in range(8)})
     weir.apply()
@@ -65,8 +68,12 @@ def test_hanging_sources_hosts_and_tables_keep_no_worker_from_the_others(weir, w
             eventually(lambda: hung_sessions(hook.destination))
         hooks[2].sender.send(change(2, id=2))
         eventually(lambda: hooks[2].destination.count("out.events") == 2, 20)
-        for _ in range(3):
-            delivers(healthy)
+        delivers(healthy)
+        with hanging(healthy.source):
+            weir.queue("report")
+            eventually(lambda: hung_sessions(healthy.source))
+            for _ in range(2):
+                delivers(healthy)
         assert sorted(run["status"] for run in weir.runs(runs)) == ["queued"] * 2 + ["running"] * 4
     weir.wait(runs)
     eventually(lambda: all(hook.destination.count("out.events") == 2 for hook in hooks))

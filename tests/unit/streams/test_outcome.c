@@ -45,7 +45,7 @@ TEST(waits_grow_with_the_outage_and_further_under_a_quota)
     assert_about(failed(job_of("poll", 0, 0), ERROR_DENIED, (TryCost){0}).wait, 15 * SECOND);
     assert_about(failed(job_of("poll", 9, MINUTE), ERROR_TRANSIENT, (TryCost){0}).wait, 16 * SECOND);
     assert_about(failed(job_of("poll", 99, DAY), ERROR_DENIED, (TryCost){0}).wait, 5 * MINUTE);
-    assert_about(failed(job_of("poll", 99, DAY), ERROR_DENIED, (TryCost){.sent_requests = TRUE}).wait,
+    assert_about(failed(job_of("poll", 99, DAY), ERROR_DENIED, (TryCost){.was_metered = TRUE}).wait,
                  15 * MINUTE);
 }
 
