@@ -68,12 +68,14 @@ def test_a_table_that_loses_its_replica_identity_takes_updates_again_at_once(lab
         pause(lab)
     else:
         close_destination(lab)
+        eventually(lambda: lab.weir.state.rows("UPDATE weir.jobs SET run_at = now() + '1 min' WHERE kind = 'follow' AND replica IS NULL RETURNING 1"))
     lab.source.sql("ALTER TABLE t REPLICA IDENTITY NOTHING")
     updates_again(lab)
     assert published(lab) == ["u"]
     lab.source.sql("DELETE FROM t WHERE id = 2; ALTER TABLE t REPLICA IDENTITY DEFAULT")
     postgres.admin.sql(f"ALTER DATABASE {lab.destination.name} ALLOW_CONNECTIONS true")
-    look_again(lab)
+    lab.weir.state.sql("UPDATE weir.jobs SET run_at = now() WHERE kind = 'follow'")
+    control(lab, "resume")
     mirrored(lab, "t", "id", "v")
     mirrored(lab, "u", "id", "v")
     loaded(lab)
