@@ -10,6 +10,7 @@
 typedef struct {
     const Record *record; /* the driver's, which it keeps up to date */
     gboolean empty;
+    Filling filling;
     gboolean can_resume; /* what an unfinished load had written is all still there */
     KeyState key;
 } Found;
@@ -29,6 +30,9 @@ struct Adapter {
     gboolean (*open)(Destination *destination, const json_t *config, const char *database, const Host *host,
                      GError **error);
     void (*close)(Destination *destination);
+    /* Optional, for one that is a connector too, and adds what that does. Others are recognised by their
+     * settings. */
+    gboolean (*add_landmarks)(Destination *destination, json_t *landmarks, GError **error);
     /* Optional, for one that takes ENCODING_PG_BINARY: the major version of PostgreSQL that it is. */
     int (*pg_binary_major)(const Destination *destination);
 

@@ -7,6 +7,8 @@ static const Member MEMBERS[] = {
     {"stream_id", MEMBER_TEXT, offsetof(Record, stream_id)},
     {"entity", MEMBER_TEXT, offsetof(Record, entity)},
     {"identity", MEMBER_TEXT, offsetof(Record, identity)},
+    {"owner", MEMBER_JSON, offsetof(Record, owner)},
+    {"last_use", MEMBER_JSON, offsetof(Record, last_use)},
     {"read_fence", MEMBER_NUMBER, offsetof(Record, fences[LANE_READS])},
     {"event_fence", MEMBER_NUMBER, offsetof(Record, fences[LANE_EVENTS])},
     {"read_checkpoint", MEMBER_JSON, offsetof(Record, checkpoints[LANE_READS])},
@@ -85,22 +87,34 @@ static gboolean fail_superseded(GError **error)
                    "another worker has taken over this table, or it was dropped or emptied");
 }
 
-gboolean record_check_claim(const Record *record, const Target *target, const Host *host, GError **error)
+gboolean record_check_claim(const Record *record, const Target *target, const Host *host,
+                            const char *identity, Filling filling, GError **error)
 {
-    if (record_is_ours(record, target))
-        return record->fences[target->lane] <= target->fence || fail_superseded(error);
-    if (!record->stream_id || !host ||
-        !host->still_writes(host, record->stream_id, record->entity, target->table))
-        return TRUE;
-    return fail_as(error, ERROR_CONFLICT,
-                   "table %s.%s is written by another stream or entity; choose another table", target->schema,
-                   target->table);
+    g_autofree char *name = g_strconcat(target->schema, ".", target->table, NULL);
+    gboolean ours = record_is_ours(record, target);
+    if (!ours && record->stream_id && host &&
+        host->still_writes(host, record->stream_id, record->entity, target->table)) {
+        g_autofree char *flow = owner_flow(record->owner);
+        return fail_as(error, ERROR_CONFLICT,
+                       "table %s is written by another stream or entity (flow `%s`); choose another table",
+                       name, flow);
+    }
+    Holding holding = {name,
+                       filling,
+                       record->owner,
+                       record->last_use,
+                       .has_stream = record->stream_id != NULL,
+                       .is_own_stream = g_strcmp0(record->stream_id, target->stream_id) == 0,
+                       .was_replaced = g_strcmp0(record->identity, identity) != 0};
+    return owner_check(&holding, &target->applicant, error) &&
+           (!ours || record->fences[target->lane] <= target->fence || fail_superseded(error));
 }
 
 gboolean record_claim(Record *record, const Target *target, const char *identity, gboolean empty)
 {
     gboolean ours = record_is_ours(record, target),
-             same_rows = ours && g_strcmp0(record->identity, identity) == 0;
+             same_rows = ours && g_strcmp0(record->identity, identity) == 0 &&
+                         !owner_has_other_source(record->owner, &target->applicant);
     for (Lane lane = 0; lane < LANE_COUNT && !same_rows; lane++) {
         /* Raising a fence stops the writer that is still going by the checkpoint discarded here. */
         record->fences[lane] = ours ? record->fences[lane] + 1 : 0;
@@ -114,6 +128,8 @@ gboolean record_claim(Record *record, const Target *target, const char *identity
     member_set_text(&record->stream_id, target->stream_id);
     member_set_text(&record->entity, target->entity);
     member_set_text(&record->identity, identity);
+    member_set_json(&record->owner, owner_after_claim(record->owner, &target->applicant));
+    member_set_json(&record->last_use, use_after_claim(record->last_use, &target->applicant));
     record->fences[target->lane] = target->fence;
     return empty && !ours;
 }
@@ -158,6 +174,8 @@ void record_advance(Record *record, const Advance *advance)
 {
     if (advance->checkpoint)
         member_set_json(&record->checkpoints[advance->lane], json_incref(advance->checkpoint));
+    if (advance->written_at)
+        member_set_json(&record->last_use, use_after_write(record->last_use, advance->written_at));
     record->keeps_history = advance->keeps_history;
     record->first_load_from = earlier(record->first_load_from, advance->first_load_from);
     if (advance->swept_until)
@@ -172,8 +190,10 @@ Judging record_judging(const Record *record, const WritePlan *plan, gboolean set
 
 gboolean record_release(Record *record, const Target *target)
 {
-    if (!record_is_ours(record, target) || record->fences[target->lane] > target->fence)
+    if (!record_is_ours(record, target) || record->fences[target->lane] > target->fence ||
+        use_is_another_copys(record->last_use, &target->applicant))
         return FALSE;
+    member_set_json(&record->owner, owner_after_claim(record->owner, &target->applicant));
     member_set_text(&record->stream_id, NULL);
     member_set_text(&record->entity, NULL);
     for (Lane lane = 0; lane < LANE_COUNT; lane++)
@@ -186,7 +206,8 @@ void advance_hold(Advance *held, const Advance *next)
     if (next->checkpoint)
         member_set_json(&held->checkpoint, json_deep_copy(next->checkpoint));
     *held = (Advance){next->lane, held->checkpoint, next->keeps_history,
-                      .first_load_from = earlier(held->first_load_from, next->first_load_from)};
+                      .first_load_from = earlier(held->first_load_from, next->first_load_from),
+                      .written_at = next->written_at};
 }
 
 void advance_clear(Advance *held)
@@ -197,10 +218,11 @@ void advance_clear(Advance *held)
 
 gboolean fail_foreign_table(const Target *target, const char *remedy, GError **error)
 {
-    return fail_as(error, ERROR_INVALID,
-                   "table %s.%s holds rows that Weir did not write; choose another table."
-                   " If Weir may change and delete those rows, first %s",
-                   target->schema, target->table, remedy);
+    fail_as(error, ERROR_INVALID,
+            "table %s.%s holds rows that Weir did not write; choose another table."
+            " If Weir may change and delete those rows, run `weir sync takeover %s`, but first %s",
+            target->schema, target->table, target->applicant.flow, remedy);
+    return fail_because(error, REASON_NOT_OURS);
 }
 
 gboolean fail_missing_table(const Target *target, GError **error)

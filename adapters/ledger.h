@@ -15,6 +15,7 @@
 typedef struct {
     char *stream_id, *entity; /* who writes the table */
     char *identity;           /* changes when the table is dropped, emptied or restored */
+    json_t *owner, *last_use; /* see owner.h */
     gint64 fences[LANE_COUNT];
     json_t *checkpoints[LANE_COUNT];
     gboolean keeps_history;
@@ -37,6 +38,7 @@ typedef struct {
     json_t *checkpoint; /* NULL leaves the stored one */
     gboolean keeps_history;
     gint64 first_load_from, swept_until; /* or 0 */
+    gint64 written_at;                   /* by a read, as for use_after_write(); or 0 */
 } Advance;
 
 /* Takes `stored`, which is an empty object for a table with no record. */
@@ -56,8 +58,10 @@ char *companion_name(const char *table, const char *role);
 const char *record_column(const Record *record, const char *field);
 
 gboolean record_is_ours(const Record *record, const Target *target);
-/* Before attaching: fails if another stream still writes the table, or a later worker has it. */
-gboolean record_check_claim(const Record *record, const Target *target, const Host *host, GError **error);
+/* Before attaching: fails if another stream still writes the table, if owner.h refuses the claim, or if a
+ * later worker has it. */
+gboolean record_check_claim(const Record *record, const Target *target, const Host *host,
+                            const char *identity, Filling filling, GError **error);
 /* Takes the table, and discards what the record says of rows that are no longer there. Returns whether the
  * driver must discard the versions of rows too, as they were another stream's. */
 gboolean record_claim(Record *record, const Target *target, const char *identity, gboolean empty);
@@ -69,7 +73,8 @@ void record_grow(Record *record, const Schema *schema, const NameRules *rules);
 void record_set_fields(Record *record, Schema *fields);
 void record_advance(Record *record, const Advance *advance);
 Judging record_judging(const Record *record, const WritePlan *plan, gboolean settles_doubts);
-/* Forgets the stream, if the table is still its, and says so. Column names stay, for a later stream to find.
+/* Forgets the stream, if the table is still its and no other copy of the state has claimed it, and says so.
+ * The owner and the column names stay, for a later stream to find.
  */
 gboolean record_release(Record *record, const Target *target);
 
@@ -77,8 +82,8 @@ gboolean record_release(Record *record, const Target *target);
 void advance_hold(Advance *held, const Advance *next);
 void advance_clear(Advance *held);
 
-/* A typo in a flow must not overwrite a table of someone else's. This is for one that has rows and no sign of
- * Weir. `remedy` hands it over. Returns FALSE. */
+/* A typo in a flow must not overwrite a table of someone else's. This is for FILLING_FOREIGN. `remedy` lets a
+ * takeover have it. Returns FALSE. */
 gboolean fail_foreign_table(const Target *target, const char *remedy, GError **error);
 /* For a missing table that the flow may not create. Returns FALSE. */
 gboolean fail_missing_table(const Target *target, GError **error);

@@ -1,6 +1,7 @@
 /* What both the callers of a writer and its drivers speak of. */
 #pragma once
 
+#include "adapters/owner.h"
 #include "core/schema/batch.h"
 
 typedef struct Adapter Adapter;
@@ -26,6 +27,7 @@ typedef struct {
     const char *granularity;  /* hour, day, month or year, of the first of those; NULL for no partitions */
     gboolean requires_filter; /* queries must name their partitions, where that can be demanded */
     gboolean scans_every_partition; /* a merge does not first look for the partitions that it needs */
+    Applicant applicant;            /* its `source` lasts only until the table is attached */
 } Target;
 
 typedef struct {

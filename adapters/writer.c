@@ -62,7 +62,9 @@ gboolean writer_would_stage(const Writer *writer, const Load *load)
 static Advance advance_to(const Writer *writer, const json_t *checkpoint, gboolean finishes)
 {
     const WritePlan *plan = &writer->plan;
+    gint64 written_at = finishes ? READ_ENDED : g_get_real_time();
     return (Advance){writer->target.lane, (json_t *)checkpoint,
+                     .written_at = writer->target.lane == LANE_READS ? written_at : 0,
                      .keeps_history = plan->rebuilds && !finishes ? writer->table.keeps_history
                                                                   : plan_keeps_history(plan)};
 }
@@ -106,6 +108,7 @@ gboolean writer_finish(Writer *writer, Coverage coverage, const json_t *checkpoi
 json_t *writer_compare(Writer *writer, const json_t *checkpoint, guint most, Tally *tally, GError **error)
 {
     Advance advance = advance_to(writer, checkpoint, FALSE);
+    advance.written_at = READ_ENDED;
     return writer_flush(writer, tally, error)
                ? writer->adapter->compare(writer->driver, &advance, most, error)
                : NULL;

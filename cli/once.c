@@ -3,6 +3,7 @@
 #include "cli/runs.h"
 #include "cli/show_plan.h"
 #include "streams/run/dispatch.h"
+#include "streams/run/takeover.h"
 #include "streams/store/jobs.h"
 #include "streams/store/status.h"
 
@@ -36,8 +37,8 @@ static gboolean finish_chores(const Waiting *waiting, GError **error)
                               json_text(first, "kind"), json_text(first, "slug"), json_text(first, "error")));
 }
 
-int serve_once(const Controller *controller, const WorkerOptions *options, const sigset_t *stop,
-               GError **error)
+int serve_once(const Controller *controller, const WorkerOptions *options, gboolean takes_over,
+               const sigset_t *stop, GError **error)
 {
     g_autoptr(json_t) plan = reconciler_apply(controller->reconciler, NULL, error);
     if (!plan)
@@ -45,7 +46,8 @@ int serve_once(const Controller *controller, const WorkerOptions *options, const
     int status = show_plan(plan);
     /* Queued before any worker starts, so that a stream's own first run is this run and not one more. */
     g_autoptr(json_t) failures = json_array();
-    g_autoptr(json_t) ids = dispatch_all(controller->store, NULL, failures, error);
+    g_autoptr(json_t) ids = takes_over ? takeover_all(controller->store, failures, error)
+                                       : dispatch_all(controller->store, NULL, failures, error);
     if (!ids)
         return EXIT_FAILURE;
     Waiting waiting = {controller->store, stop};

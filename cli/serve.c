@@ -67,6 +67,10 @@ static gboolean read_options(Serving *serving, GError **error)
     if (!flag_text(arguments, "repo"))
         return fail_as(error, ERROR_INVALID,
                        "--repo is missing: the workspace's path or address (`weir init` makes one)");
+    if (flag_is_set(arguments, "takeover") && !flag_is_set(arguments, "once"))
+        return fail_as(
+            error, ERROR_INVALID,
+            "--takeover goes with --once; for a running controller, use `weir sync takeover --all`");
     if (!flag_number(arguments, "workers", 1, 256, &workers, error) ||
         !flag_number(arguments, "runs-per-connection", 1, 1024, &per_connection, error) ||
         !flag_number(arguments, "runs-per-workspace", 0, 65536, &per_workspace, error) ||
@@ -208,7 +212,8 @@ static int serve(const Arguments *arguments, GError **error)
     if (!assemble(&serving, error))
         return EXIT_FAILURE;
     if (flag_is_set(arguments, "once"))
-        return serve_once(&serving.controller, &serving.working, &stop, error);
+        return serve_once(&serving.controller, &serving.working, flag_is_set(arguments, "takeover"), &stop,
+                          error);
     if (!open_for_business(&serving, error))
         return EXIT_FAILURE;
     while (sigtimedwait(&stop, NULL, &(struct timespec){.tv_sec = 1}) < 0)
@@ -231,6 +236,8 @@ const Command SERVE_COMMANDS[] = {
         FLAGS(SETTING("repo", "URL|PATH", "The workspace's git repository"),
               SETTING("branch", "NAME", "The branch to follow", "main"),
               SETTING("once", NULL, "Apply, run every entity once and exit; opens no port"),
+              SETTING("takeover", NULL,
+                      "With --once, first do `weir sync takeover --all`; for state that does not last"),
               SETTING("listen", "HOST:PORT", "Where to serve", "127.0.0.1:8470"),
               SETTING("public-url", "URL", "The address at which providers reach this controller"),
               SETTING("dashboard-url", "URL", "The address at which people do, if it is another"),

@@ -171,6 +171,17 @@ static int verify(const Arguments *arguments, GError **error)
     return verify_command(arguments, flow_and_entities(arguments), error);
 }
 
+static int takeover(const Arguments *arguments, GError **error)
+{
+    const char *flow = arguments->words[0];
+    if ((flow != NULL) == flag_is_set(arguments, "all")) {
+        fail_as(error, ERROR_INVALID, "give either a flow or --all");
+        return EXIT_USAGE;
+    }
+    return runs_command(arguments, flow ? "flow_takeover" : "workspace_takeover",
+                        json_pack("{ss*}", "flow", flow), error);
+}
+
 static int show_paused(const json_t *result)
 {
     say("%s", json_flag(result, "paused") ? "Paused. Webhooks are still accepted, and wait." : "Resumed.");
@@ -253,6 +264,12 @@ const Command SYNC_COMMANDS[] = {
             FLAGS(ENTITY_FLAG, FLAG("repair", NULL, "Mend the rows that differ, and remove the extra ones"),
                   FLAG("force", NULL, "Let a repair remove most or all rows")),
             TRUE),
+    COMMAND(
+        "sync takeover", "[FLOW]", takeover,
+        "Let a flow write tables that another installation, another source or Mako filled.\n\n"
+        "Stop the other writer first. Each such table is read in full, and changed as the flow's mode says.",
+        "weir sync takeover shop --wait\nweir sync takeover --all",
+        FLAGS(FLAG("all", NULL, "Every flow, as after the state was lost"), WAIT_FLAG), TRUE),
     COMMAND(
         "sync set", "FLOW", set, "Change a flow's triggers by committing its file.",
         "weir sync set shop --poll 'every 5m'\nweir sync set billing --resync '0 3 * * *' --tz Europe/Paris",

@@ -76,6 +76,9 @@ struct Connector {
     /* Optional. Proves that the credentials work, where open() does not. */
     gboolean (*check)(Source *source, GError **error);
 
+    /* Optional. Adds what tells this source from others, besides its settings; see core/landmarks.h. */
+    gboolean (*add_landmarks)(Source *source, json_t *landmarks, GError **error);
+
     Catalog *(*discover)(Source *source, GError **error);
     /* One entity as it is now; ERROR_NOT_FOUND when it is gone. With `query`, that query's result. */
     Entity *(*describe)(Source *source, const char *name, const Query *query, GError **error);

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/suggest.h"
+#include "core/yaml.h"
 
 const Setting *setting_find(const Setting *settings, const char *name)
 {
@@ -62,4 +63,29 @@ json_t *settings_describe(const Setting *settings)
                                               setting->description, "required", setting->required, "secret",
                                               setting->secret));
     return list;
+}
+
+gboolean settings_are_read_only(const json_t *config)
+{
+    gboolean flag;
+    return json_text(config, "read_only") && text_to_flag(json_text(config, "read_only"), &flag) && flag;
+}
+
+const char *identifies_mistake(const char *said, gboolean secret)
+{
+    gboolean identifies = FALSE;
+    if (said && !text_to_flag(said, &identifies))
+        return "`identifies` is true or false";
+    return identifies && secret ? "a secret setting cannot have `identifies`, since it must be free to change"
+                                : NULL;
+}
+
+gboolean setting_identifies(const char *said, const char *name, gboolean required, gboolean secret)
+{
+    gboolean identifies;
+    if (said && text_to_flag(said, &identifies))
+        return identifies;
+    return required && !secret &&
+           !g_regex_match_simple("(^|_)(user|username|login|email|client_id|key_id|access_key|date)$", name,
+                                 0, 0);
 }

@@ -88,8 +88,7 @@ static void check_known(const Checking *checking, const ResolvedFlow *resolved, 
 
 static gboolean writes_own_source(const ResolvedFlow *resolved, const Mapping *mapping)
 {
-    if (!g_str_equal(resolved->source->id, resolved->destination->id) || flow_is_query(resolved->flow) ||
-        g_strcmp0(resolved->database, flow_text(resolved->flow, "source.database")) != 0)
+    if (!resolved->in_one_database || flow_is_query(resolved->flow))
         return FALSE;
     g_autofree char *written = g_strconcat(resolved->schema, ".", mapping->table, NULL);
     return resolved_flow_mapping(resolved, written) != NULL;

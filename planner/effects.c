@@ -356,6 +356,24 @@ static void add_log_effects(Step *step)
             log_parts(step->after, FALSE), step->after->source->name, warning);
 }
 
+static void add_source_warnings(Step *step)
+{
+    const ResolvedFlow *before = step->before, *after = step->after;
+    Subject flow = whole_flow(step);
+    if (before && !connections_meet(before->source, flow_text(before->flow, "source.database"), after->source,
+                                    flow_text(after->flow, "source.database")))
+        add(&flow, EFFECT_WARNING, FALSE,
+            "If `%s` leads to another source, tables that hold rows from the present one wait for `weir sync takeover`",
+            after->source->name);
+    if (after->selection || !after->catalog || (before && !before->selection))
+        return;
+    guint copies = after->catalog->entities->len - after->mappings->len;
+    if (copies > 0)
+        add(&flow, EFFECT_WARNING, FALSE,
+            "Leaves out the tables that Weir itself fills, %u at present; to copy one, list it under `entities`",
+            copies);
+}
+
 static void add_teardown(Step *step, const json_t *tables)
 {
     Subject flow = whole_flow(step);
@@ -373,6 +391,7 @@ void effects_add(Step *step, const json_t *tables)
     } else {
         add_entity_effects(step, tables);
         add_unlisted_effects(step);
+        add_source_warnings(step);
     }
     add_subscription_effects(step);
     add_log_effects(step);

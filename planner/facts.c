@@ -1,5 +1,7 @@
 #include "planner/facts.h"
 
+#include "core/landmarks.h"
+
 ConnectionFacts *connection_facts_new(const char *id, const char *name, const char *connector)
 {
     ConnectionFacts *connection = g_atomic_rc_box_new0(ConnectionFacts);
@@ -25,6 +27,7 @@ static void connection_clear(gpointer data)
     g_free(connection->name);
     g_free(connection->connector);
     g_hash_table_unref(connection->catalogs);
+    json_decref(connection->landmarks);
 }
 
 void connection_facts_unref(ConnectionFacts *connection)
@@ -38,6 +41,16 @@ const Catalog *connection_catalog(const ConnectionFacts *connection, const Flow 
     if (flow_is_query(flow) || flow_list(flow, "queries"))
         return NULL;
     return g_hash_table_lookup(connection->catalogs, database ? database : "");
+}
+
+gboolean connections_meet(const ConnectionFacts *one, const char *database, const ConnectionFacts *other,
+                          const char *other_database)
+{
+    database = database ? database : "";
+    other_database = other_database ? other_database : "";
+    return (g_str_equal(one->id, other->id) && g_str_equal(database, other_database)) ||
+           landmarks_same_database(json_object_get(one->landmarks, database),
+                                   json_object_get(other->landmarks, other_database));
 }
 
 void facts_know_connections(Facts *facts)

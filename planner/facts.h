@@ -18,6 +18,7 @@ typedef struct {
     gboolean (*check_mode)(const struct Adapter *adapter, const Mode *mode, GError **error);
     const struct Adapter *adapter;
     GHashTable *catalogs; /* by database, "" for the connection's own; only those known */
+    json_t *landmarks;    /* the same, of one that can be a destination; or NULL */
 } ConnectionFacts;
 
 /* One of the workspace's own connectors, whose folder is valid and differs from the applied one. */
@@ -60,6 +61,10 @@ void connection_facts_unref(ConnectionFacts *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ConnectionFacts, connection_facts_unref)
 /* The catalog that a flow reads from, or NULL. */
 const Catalog *connection_catalog(const ConnectionFacts *connection, const Flow *flow);
+
+/* Whether those databases of two connections are one, as far as is known. NULL is a connection's own. */
+gboolean connections_meet(const ConnectionFacts *one, const char *database, const ConnectionFacts *other,
+                          const char *other_database);
 
 /* Starts a list of connections, so that any other name is missing. */
 void facts_know_connections(Facts *facts);

@@ -204,7 +204,7 @@ Plan *plan_flows(const GPtrArray *files, GHashTable *streams, const Facts *facts
     plan_teardowns(&planning);
     g_ptr_array_sort(plan->steps, compare_steps);
     guard_hold(plan, g_hash_table_size(streams), misnamed, facts);
-    claims_settle(plan, streams);
+    claims_settle(plan, streams, facts);
     g_autoptr(json_t) unsettled = unsettled_holds(&planning);
     guard_remember(plan, unsettled);
     return plan;

@@ -62,13 +62,19 @@ static void add_mapping(ResolvedFlow *resolved, const char *written, const Entit
     g_hash_table_replace(resolved->by_name, mapping->name, mapping);
 }
 
-/* A flow that selected its own tables would copy its copies, and make one more table on every poll. */
-static gboolean is_own_output(const ResolvedFlow *resolved, const Entity *entity)
+gboolean entity_is_a_copy(const Entity *entity)
 {
-    return g_str_equal(resolved->source->id, resolved->destination->id) &&
-           g_strcmp0(flow_text(resolved->flow, "source.database"), resolved->database) == 0 &&
-           g_strcmp0(entity->schema_name, resolved->schema) == 0 &&
-           schema_find(entity->columns, COLUMN_SYNCED_AT);
+    return entity->schema_name && schema_find(entity->columns, COLUMN_SYNCED_AT);
+}
+
+/* Flows that selected each other's tables, or their own, would copy the copies, and make more tables on every
+ * poll. One that a stream already takes to another database stays, since someone may rely on it. */
+static gboolean is_selected_by_default(const ResolvedFlow *resolved, const Entity *entity,
+                                       const json_t *tables)
+{
+    const json_t *running = json_object_get(tables, entity->name);
+    return !entity_is_a_copy(entity) ||
+           (running && !json_flag(running, "retired") && !resolved->in_one_database);
 }
 
 static void add_named(ResolvedFlow *resolved, const char *name, const json_t *layout)
@@ -76,7 +82,7 @@ static void add_named(ResolvedFlow *resolved, const char *name, const json_t *la
     add_mapping(resolved, name, catalog_find(resolved->catalog, name), layout);
 }
 
-static void select_mappings(ResolvedFlow *resolved)
+static void select_mappings(ResolvedFlow *resolved, const json_t *tables)
 {
     json_t *layouts = flow_list(resolved->flow, "entities.layouts");
     if (layouts) {
@@ -88,7 +94,7 @@ static void select_mappings(ResolvedFlow *resolved)
             add_named(resolved, json_string_value(name), NULL);
     } else if (resolved->catalog) {
         FOR_EACH(const Entity, entity, resolved->catalog->entities)
-            if (!is_own_output(resolved, entity))
+            if (is_selected_by_default(resolved, entity, tables))
                 add_mapping(resolved, NULL, entity, NULL);
     }
 }
@@ -157,7 +163,9 @@ ResolvedFlow *resolved_flow_new(Flow *flow, ConnectionFacts *source, ConnectionF
     resolved->by_name = g_hash_table_new(g_str_hash, g_str_equal);
     resolved->selection = flow_selection(flow);
     resolved->scheduled = flow_has_schedule(flow) || flow_flag(flow, "live.log");
-    select_mappings(resolved);
+    resolved->in_one_database =
+        connections_meet(source, flow_text(flow, "source.database"), destination, resolved->database);
+    select_mappings(resolved, tables);
     name_tables(resolved, tables);
     return resolved;
 }
@@ -185,10 +193,16 @@ const Mapping *resolved_flow_mapping(const ResolvedFlow *resolved, const char *n
                                g_str_has_prefix(name, USUAL_SCHEMA ".") ? strchr(name, '.') + 1 : longer);
 }
 
+char *table_claim_through(const char *connection_id, const char *database, const char *schema,
+                          const char *table)
+{
+    return g_strjoin("\x1f", connection_id, database ? database : "", schema, table, NULL);
+}
+
 char *table_claim(const ResolvedFlow *resolved, const Mapping *mapping)
 {
-    return g_strjoin("\x1f", resolved->destination->id, resolved->database ? resolved->database : "",
-                     resolved->schema, mapping->table, NULL);
+    return table_claim_through(resolved->destination->id, resolved->database, resolved->schema,
+                               mapping->table);
 }
 
 GStrv resolved_flow_claims(const ResolvedFlow *resolved)

@@ -25,20 +25,25 @@ typedef struct {
     GHashTable *by_name;
     json_t *selection;
     gboolean scheduled;
+    gboolean in_one_database; /* its source and its destination */
 } ResolvedFlow;
 
-/* `tables` is {entity: {"table"}} or NULL: the names in use, which a newcomer must not take. */
+/* `tables` is {entity: {"table", "retired"}} or NULL: the names in use, which a newcomer must not take. */
 ResolvedFlow *resolved_flow_new(Flow *flow, ConnectionFacts *source, ConnectionFacts *destination,
                                 const json_t *tables);
 void resolved_flow_free(ResolvedFlow *resolved);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ResolvedFlow, resolved_flow_free)
 
+/* Whether some flow fills that table of a source. */
+gboolean entity_is_a_copy(const Entity *entity);
 /* By either spelling of its name; NULL when it is not selected. */
 const Mapping *resolved_flow_mapping(const ResolvedFlow *resolved, const char *name);
 /* Every mapping's table_claim(). */
 GStrv resolved_flow_claims(const ResolvedFlow *resolved);
-/* A text that is the same for two mappings exactly when they write one table. */
+/* A text that is the same for two mappings exactly when they write one table through one connection. */
 char *table_claim(const ResolvedFlow *resolved, const Mapping *mapping);
+char *table_claim_through(const char *connection_id, const char *database, const char *schema,
+                          const char *table);
 
 /* One entity's mapping, without its table; cheaper than a whole resolved flow. NULL when layouts leave the
  * entity out. */

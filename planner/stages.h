@@ -24,4 +24,4 @@ void guard_hold(Plan *plan, guint running, gboolean misnamed, const Facts *facts
 void guard_remember(Plan *plan, const json_t *unsettled);
 /* claims.c: releases approved steps, and turns a step into a problem when it would write another flow's
  * table. */
-void claims_settle(Plan *plan, GHashTable *streams);
+void claims_settle(Plan *plan, GHashTable *streams, const Facts *facts);

@@ -32,10 +32,11 @@ gboolean catch_up_with_state(Reconciler *reconciler, WorkspaceState *state, GErr
 /* Gathers the remaining facts and plans. Under plan_lock. */
 Plan *plan_with_facts(Reconciler *reconciler, const Contents *contents, const WorkspaceState *state,
                       Facts *facts, GError **error);
-/* The sources that a plan of these files depends on, as {connection: {database: true}}. Under plan_lock. */
+/* The sources and destinations that a plan of these files depends on, as {connection: {database: whether it
+ * is read}}. Under plan_lock. */
 json_t *sources_in_question(const Reconciler *reconciler, const GPtrArray *files);
-/* Asks them for their catalogs, unless that was done within `recently` microseconds. Failures are left to
- * runs. */
+/* Recognises them, and asks the sources for their catalogs unless that was done within `recently`
+ * microseconds. Failures are left to runs. */
 void sources_refresh(Reconciler *reconciler, const json_t *sources, gint64 recently);
 
 /* Those two in one, for files that have been read. Takes plan_lock itself. */

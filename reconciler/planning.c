@@ -2,6 +2,7 @@
 #include "reconciler/connectors/changes.h"
 #include "reconciler/internal.h"
 #include "streams/run/dispatch.h"
+#include "streams/run/recognise.h"
 #include "streams/store/catalogs.h"
 
 enum { CATALOG_SECONDS = 20 };
@@ -61,19 +62,41 @@ Plan *plan_with_facts(Reconciler *reconciler, const Contents *contents, const Wo
     return ok ? plan_make(contents->files, reconciler->streams, facts) : NULL;
 }
 
+static void add_in_question(json_t *sources, const char *name, const char *database, gboolean is_read)
+{
+    if (!json_object_get(sources, name))
+        json_object_set_new(sources, name, json_object());
+    json_t *databases = json_object_get(sources, name);
+    database = database ? database : "";
+    json_object_set_new(databases, database, json_boolean(is_read || json_flag(databases, database)));
+}
+
 json_t *sources_in_question(const Reconciler *reconciler, const GPtrArray *files)
 {
     json_t *sources = json_object();
     FOR_EACH(const FlowFile, file, files) {
-        if (!file->flow || !plan_needs_file(file, reconciler->streams) || flow_is_query(file->flow))
+        const Flow *flow = file->flow;
+        if (!flow || !plan_needs_file(file, reconciler->streams))
             continue;
-        const char *name = flow_text(file->flow, "source.connection_id"),
-                   *database = flow_text(file->flow, "source.database");
-        if (!json_object_get(sources, name))
-            json_object_set_new(sources, name, json_object());
-        json_object_set_new(json_object_get(sources, name), database ? database : "", json_true());
+        if (!flow_is_query(flow))
+            add_in_question(sources, flow_text(flow, "source.connection_id"),
+                            flow_text(flow, "source.database"), TRUE);
+        add_in_question(sources, flow_text(flow, "destination.connection_id"),
+                        flow_text(flow, "destination.database_name"), FALSE);
     }
     return sources;
+}
+
+/* Runs keep landmarks up to date, so a plan looks only for those that nothing has needed yet. */
+static void refresh_one(Links *links, const ConnectionFacts *connection, const char *database,
+                        gboolean is_read, gint64 recently)
+{
+    const char *named = *database ? database : NULL;
+    if (is_read && !catalog_refresh(links, connection->id, named, -recently, NULL))
+        return;
+    if (connection->can_write && !json_object_get(connection->landmarks, database) &&
+        !recognise_database(links, connection->id, named, NULL))
+        links_close(links);
 }
 
 void sources_refresh(Reconciler *reconciler, const json_t *sources, gint64 recently)
@@ -83,12 +106,12 @@ void sources_refresh(Reconciler *reconciler, const json_t *sources, gint64 recen
         return;
     g_autoptr(Links) links = links_new_for(reconciler->store, CATALOG_SECONDS);
     const char *name, *database;
-    json_t *databases, *wanted;
+    json_t *databases, *is_read;
     json_object_foreach((json_t *)sources, name, databases) {
         g_autoptr(ConnectionFacts) connection = facts_connection(&facts, name);
-        json_object_foreach(databases, database, wanted)
+        json_object_foreach(databases, database, is_read)
             if (connection && host_check(&reconciler->host, NULL) && host_check(&links->source_host, NULL))
-                catalog_refresh(links, connection->id, *database ? database : NULL, -recently, NULL);
+                refresh_one(links, connection, database, json_is_true(is_read), recently);
     }
 }
 

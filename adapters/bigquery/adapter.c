@@ -104,8 +104,9 @@ static gboolean inspect_table(const BqWriter *writer, Found *found, GError **err
     if (json_is_object(resource) && g_strcmp0(json_text(resource, "type"), "TABLE") != 0)
         return fail_as(error, ERROR_INVALID, "%s.%s exists and is not a table; choose another name",
                        target->schema, target->table);
-    return found->empty || json_object_get(writer->live, COLUMN_SYNCED_AT) ||
-           json_object_get(writer->live, "_syncedAt") ||
+    found->filling = filling_of(found->empty, json_object_get(writer->live, COLUMN_SYNCED_AT) != NULL,
+                                json_object_get(writer->live, MAKO_SYNCED_AT) != NULL);
+    return found->filling != FILLING_FOREIGN ||
            fail_foreign_table(
                target,
                TEXT(writer, "run: ALTER TABLE %s ADD COLUMN " COLUMN_SYNCED_AT " TIMESTAMP", writer->table),
@@ -153,11 +154,13 @@ static gboolean claim(BqWriter *writer, gpointer context, GError **error)
 {
     Claiming *claiming = context;
     Record *record = &writer->record.base;
-    if (!record_check_claim(record, writer->target, writer->bq->host, &claiming->refusal))
+    if (!inspect_table(writer, claiming->found, error))
+        return FALSE;
+    if (!record_check_claim(record, writer->target, writer->bq->host, bq_identity(writer),
+                            claiming->found->filling, &claiming->refusal))
         return TRUE;
-    if (!inspect_table(writer, claiming->found, error) ||
-        (writer->revision < 0 &&
-         !make_companion(writer, "table", "AS SELECT 0 AS revision, '{}' AS record", error)))
+    if (writer->revision < 0 &&
+        !make_companion(writer, "table", "AS SELECT 0 AS revision, '{}' AS record", error))
         return FALSE;
     writer->revision = MAX(writer->revision, 0);
     if (record_claim(record, writer->target, bq_identity(writer), claiming->found->empty) &&
@@ -275,11 +278,13 @@ static gboolean forget(Destination *destination, const Target *target, GError **
 }
 
 static const Setting SETTINGS[] = {
-    {"project", "The id of the project that holds the datasets and runs the jobs", .required = TRUE},
+    {"project", "The id of the project that holds the datasets and runs the jobs", .required = TRUE,
+     .identifies = TRUE},
     {"service_account_key", "The JSON key file of a service account", .secret = TRUE},
     {"workload_identity", "`true` to use the controller's own Google identity in place of a key",
      .required = FALSE},
-    {"api_url", "With a key, another address for the API, such as a private endpoint", .required = FALSE},
+    {"api_url", "With a key, another address for the API, such as a private endpoint", .identifies = TRUE},
+    READ_ONLY_SETTING,
     {0},
 };
 

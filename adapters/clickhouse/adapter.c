@@ -128,6 +128,7 @@ static gboolean forget(Destination *destination, const Target *target, GError **
 
 static const Setting SETTINGS[] = {
     {"url", "https://USER:PASSWORD@HOST:PORT of the HTTP interface", .required = TRUE, .secret = TRUE},
+    READ_ONLY_SETTING,
     {0},
 };
 

@@ -119,6 +119,7 @@ static gboolean inspect_table(const ChWriter *writer, Found *found, GError **err
     const Target *target = writer->target;
     const char *engine = json_text(ch_seen(writer, target->table), "engine_name");
     found->empty = TRUE;
+    found->filling = FILLING_NONE;
     if (!engine)
         return TRUE;
     if (!g_str_equal(engine, "MergeTree") && !g_str_equal(engine, "ReplacingMergeTree"))
@@ -132,8 +133,16 @@ static gboolean inspect_table(const ChWriter *writer, Found *found, GError **err
     found->empty = json_array_size(any) == 0;
     const char *remedy =
         TEXT(writer, "run: ALTER TABLE %s ADD COLUMN " COLUMN_SYNCED_AT " " INSTANT_TYPE, writer->table);
-    return found->empty || ch_seen_column(writer, COLUMN_SYNCED_AT) ||
-           fail_foreign_table(target, remedy, error);
+    found->filling = filling_of(found->empty, ch_seen_column(writer, COLUMN_SYNCED_AT) != NULL,
+                                ch_seen_column(writer, MAKO_SYNCED_AT) != NULL);
+    return found->filling != FILLING_FOREIGN || fail_foreign_table(target, remedy, error);
+}
+
+static gboolean check_claim(const ChWriter *writer, Found *found, GError **error)
+{
+    return inspect_table(writer, found, error) &&
+           record_check_claim(&writer->record.base, writer->target, writer->ch->host, ch_identity(writer),
+                              found->filling, error);
 }
 
 /* Only an Atomic database gives a table an identity and exchanges two at once. A Replicated or Shared one
@@ -156,7 +165,7 @@ static gboolean inspect_database(const ChWriter *writer, gboolean *exists, GErro
 /* A refused table's database is left just as it was. */
 static gboolean make_ledger(ChWriter *writer, Found *found, gboolean has_database, GError **error)
 {
-    if (!ch_look(writer, FALSE, error) || !inspect_table(writer, found, error))
+    if (!ch_look(writer, FALSE, error) || !check_claim(writer, found, error))
         return FALSE;
     return (has_database || ch_run(writer, error, "CREATE DATABASE IF NOT EXISTS %I ENGINE = Atomic",
                                    writer->target->schema)) &&
@@ -225,8 +234,7 @@ gboolean ch_attach(ChWriter *writer, Found *found, GError **error)
     if (!catch_up(writer, &failure) && !error_is(failure, ERROR_NOT_FOUND))
         return fail_with(error, &failure);
     if ((failure && (!make_ledger(writer, found, has_database, error) || !catch_up(writer, error))) ||
-        !record_check_claim(&writer->record.base, writer->target, writer->ch->host, error) ||
-        !inspect_table(writer, found, error) || !claim(writer, found->empty, error))
+        !check_claim(writer, found, error) || !claim(writer, found->empty, error))
         return FALSE;
     /* The checkpoint is certain only once no earlier worker has a shadow to exchange. */
     if (!ch_hold(writer, error) || !drop_scratch(writer, error) || !ch_hold(writer, error))

@@ -53,8 +53,16 @@ static gboolean inspect_table(const MongoWriter *writer, Found *found, GError **
     g_autoptr(bson_t) first = mongo_first(writer->mongo, writer->table, error,
                                           "{'$limit': 1}, {'$project': {'" COLUMN_SYNCED_AT "': 1}}");
     found->empty = first && bson_empty(first);
-    return first && (found->empty || bson_has_field(first, COLUMN_SYNCED_AT) ||
+    /* Mako's documents are not under their keys, so they cannot be taken over. */
+    found->filling = filling_of(found->empty, first && bson_has_field(first, COLUMN_SYNCED_AT), FALSE);
+    return first && (found->filling != FILLING_FOREIGN ||
                      fail_foreign_table(writer->target, "empty the collection", error));
+}
+
+static gboolean check_claim(const MongoWriter *writer, const Found *found, GError **error)
+{
+    return record_check_claim(&writer->record.base, writer->target, writer->mongo->host, writer->identity,
+                              found->filling, error);
 }
 
 static gboolean inspect_stage(const MongoWriter *writer, Found *found, GError **error)
@@ -73,9 +81,11 @@ static gpointer attach(Destination *destination, const Target *target, const Wri
     g_autoptr(MongoWriter) writer = writer_new(destination, target, plan);
     Record *record = &writer->record.base;
     gboolean reads = target->lane == LANE_READS, suspect = FALSE;
-    /* It is inspected before the lease too, so that a refused table's database is left just as it was. */
-    if (!inspect_table(writer, found, error) || !mongo_ledger_lease(writer, reads ? &suspect : NULL, error) ||
-        !record_check_claim(record, target, writer->mongo->host, error))
+    /* It is checked before the lease too, so that a refused table's database, and its writer, are left alone.
+     */
+    if (!inspect_table(writer, found, error) || !mongo_ledger_peek(writer, error) ||
+        !check_claim(writer, found, error) || !mongo_ledger_lease(writer, reads ? &suspect : NULL, error) ||
+        !check_claim(writer, found, error))
         return NULL;
     if ((reads && writer->identity && !mongo_publish_snapshot(writer, error)) ||
         !inspect_table(writer, found, error) || (reads && !inspect_stage(writer, found, error)))
@@ -246,10 +256,13 @@ static json_t *count(Destination *destination, const char *schema, const json_t 
 static gboolean forget(Destination *destination, const Target *target, GError **error)
 {
     g_autoptr(MongoWriter) writer = writer_new(destination, target, NULL);
-    g_autoptr(bson_t) known =
-        mongo_first(writer->mongo, writer->ledger, error, "{'$match': {'_id': %S}}", target->table);
-    if (!known || bson_empty(known) || !mongo_ledger_lease(writer, NULL, error))
-        return known && bson_empty(known);
+    if (!mongo_ledger_peek(writer, error))
+        return FALSE;
+    /* Taking the lease would disturb whoever else writes the table. */
+    if (!record_release(&writer->record.base, target))
+        return TRUE;
+    if (!mongo_ledger_lease(writer, NULL, error))
+        return FALSE;
     return !record_release(&writer->record.base, target) ||
            (mongo_publish_snapshot(writer, error) && collection_drop_scratch(writer, NULL, error) &&
             mongo_ledger_commit(writer, NULL, FALSE, error));
@@ -257,6 +270,7 @@ static gboolean forget(Destination *destination, const Target *target, GError **
 
 static const Setting SETTINGS[] = {
     {"url", "mongodb://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE},
+    READ_ONLY_SETTING,
     {0},
 };
 

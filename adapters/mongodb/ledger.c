@@ -40,17 +40,30 @@ static bson_t *try_lease(const MongoWriter *writer, const char *holder, GError *
         (gint64)LEASE_BRIEF * 1000);
 }
 
+/* `text` is NULL for a table with no record. */
+static gboolean load_record(MongoWriter *writer, const char *text, GError **error)
+{
+    record_load(&writer->record.base, text ? json_parse(text, strlen(text), error) : json_object());
+    return writer->record.base.stored != NULL;
+}
+
+gboolean mongo_ledger_peek(MongoWriter *writer, GError **error)
+{
+    g_autoptr(bson_t) known =
+        mongo_first(writer->mongo, writer->ledger, error, "{'$match': {'_id': %S}}", writer->target->table);
+    return known && load_record(writer, member_text(known, "record"), error);
+}
+
 static bson_t *take_lease(MongoWriter *writer, GError **error)
 {
     g_autofree char *holder = random_hex(16);
     for (gint64 deadline = g_get_monotonic_time() + LEASE_WAIT; g_get_monotonic_time() < deadline;) {
         g_autoptr(bson_t) reply = try_lease(writer, holder, error);
         if (reply && g_strcmp0(member_text(reply, "value.lease.holder"), holder) == 0) {
-            const char *text = member_text(reply, "value.record");
             writer->holder = g_steal_pointer(&holder);
             writer->now = member_int(reply, "value.lease.since");
-            record_load(&writer->record.base, text ? json_parse(text, strlen(text), error) : json_object());
-            return writer->record.base.stored ? g_steal_pointer(&reply) : NULL;
+            return load_record(writer, member_text(reply, "value.record"), error) ? g_steal_pointer(&reply)
+                                                                                  : NULL;
         }
         if (!reply || !host_sleep(writer->mongo->host, LEASE_POLL, error))
             return NULL;

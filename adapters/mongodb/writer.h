@@ -63,6 +63,8 @@ static inline gboolean writer_stages_final_rows(const MongoWriter *writer)
 /* ledger.c: the table's document in _weir_tables. */
 /* *identity is NULL when there is no such collection. */
 gboolean collection_identity(const Mongo *mongo, const char *name, char **identity, GError **error);
+/* Loads the record without the lease, so it may be out of date at once. */
+gboolean mongo_ledger_peek(MongoWriter *writer, GError **error);
 /* Takes the lease, and loads the record and the table's identity. `suspect` may be NULL; it is set if a
  * worker sent rows after it had lost its lease. */
 gboolean mongo_ledger_lease(MongoWriter *writer, gboolean *suspect, GError **error);

@@ -1,5 +1,6 @@
 /* The PostgreSQL driver's entry points. */
 #include "adapters/postgres/writer.h"
+#include "core/pg/landmarks.h"
 #include "core/pg/locks.h"
 
 enum { OLDEST_MAJOR = 15 };
@@ -26,6 +27,11 @@ static gboolean open_destination(Destination *base, const json_t *config, const 
                                        .moves_rows = TRUE};
     destination->pg = pg_connect_with_lookout(&destination->options, error);
     return destination->pg != NULL;
+}
+
+static gboolean add_landmarks(Destination *destination, json_t *landmarks, GError **error)
+{
+    return pg_add_landmarks(((PgDestination *)destination)->pg, landmarks, error);
 }
 
 static int binary_major(const Destination *destination)
@@ -81,26 +87,38 @@ static void detach(gpointer driver)
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PgWriter, detach)
 
-static gboolean inspect_table(const PgWriter *writer, gboolean *empty, GError **error)
+#define HAS_COLUMN(name)                                                                                     \
+    "EXISTS (SELECT FROM pg_attribute WHERE attrelid = pg_class.oid AND attname = '" name "')"
+
+static gboolean inspect_table(const PgWriter *writer, Found *found, GError **error)
 {
-    g_autoptr(PGresult) table = pg_queryf(
-        writer->pg, error,
-        "SELECT relkind IN ('r', 'p'), EXISTS (SELECT FROM pg_attribute WHERE attrelid = pg_class.oid"
-        " AND attname IN ('" COLUMN_SYNCED_AT "', '_syncedAt')) FROM pg_class WHERE oid = to_regclass(%L)",
-        writer->sql.name);
-    *empty = TRUE;
+    g_autoptr(PGresult) table =
+        pg_queryf(writer->pg, error,
+                  "SELECT relkind IN ('r', 'p'), " HAS_COLUMN(COLUMN_SYNCED_AT) ", " HAS_COLUMN(
+                      MAKO_SYNCED_AT) " FROM pg_class WHERE oid = to_regclass(%L)",
+                  writer->sql.name);
+    found->empty = TRUE;
+    found->filling = FILLING_NONE;
     if (PQntuples(table) == 0)
         return table != NULL;
     if (!pg_flag(table, 0, 0))
         return fail_as(error, ERROR_INVALID, "%s.%s exists and is not a table; choose another name",
                        writer->target->schema, writer->target->table);
     g_autoptr(PGresult) any = pg_queryf(writer->pg, error, "SELECT FROM %s LIMIT 1", writer->sql.name);
-    *empty = PQntuples(any) == 0;
-    return any && (*empty || pg_flag(table, 0, 1) ||
+    found->empty = PQntuples(any) == 0;
+    found->filling = filling_of(found->empty, pg_flag(table, 0, 1), pg_flag(table, 0, 2));
+    return any && (found->filling != FILLING_FOREIGN ||
                    fail_foreign_table(writer->target,
                                       TEXT(writer, "run: ALTER TABLE %s ADD " COLUMN_SYNCED_AT " timestamptz",
                                            writer->sql.name),
                                       error));
+}
+
+static gboolean check_claim(const PgWriter *writer, const char *identity, Found *found, GError **error)
+{
+    return inspect_table(writer, found, error) &&
+           record_check_claim(writer->record, writer->target, writer->ledger.host, identity, found->filling,
+                              error);
 }
 
 /* An unlogged stage is emptied by a crash of the server. */
@@ -126,13 +144,28 @@ static gboolean claim(PgWriter *writer, Found *found, GError **error)
 {
     g_autofree char *identity = NULL;
     if (!ledger_seize(&writer->ledger, writer->pg, TRUE, &identity, error) ||
-        !record_check_claim(writer->record, writer->target, writer->ledger.host, error) ||
-        !inspect_table(writer, &found->empty, error))
+        !check_claim(writer, identity, found, error))
         return FALSE;
+    if (ledger_is_outdated(&writer->ledger))
+        return ledger_upgrade(&writer->ledger, writer->pg, error) && claim(writer, found, error);
     if (!record_claim(writer->record, writer->target, identity, found->empty))
         return TRUE;
     writer->ledger.first_load_until = 0;
     return pg_runf(writer->pg, NULL, error, "DROP TABLE IF EXISTS %s", writer->versions);
+}
+
+/* A refused table's schema is left just as it was. But the table may have a record after all: someone may
+ * have dropped only _weir_rejects, or the other lane may just have begun. Then the claim decides. */
+static gboolean make_ledger(PgWriter *writer, Found *found, GError **error)
+{
+    g_autoptr(GError) refusal = NULL;
+    if (!check_claim(writer, NULL, found, &refusal)) {
+        g_autoptr(PGresult) records =
+            pg_queryf(writer->pg, NULL, "SELECT WHERE to_regclass(%L) IS NOT NULL", writer->ledger.name);
+        if (PQntuples(records) == 0)
+            return fail_with(error, &refusal);
+    }
+    return ledger_make(&writer->ledger, writer->pg, error);
 }
 
 static gpointer attach(Destination *destination, const Target *target, const WritePlan *plan, Found *found,
@@ -142,9 +175,7 @@ static gpointer attach(Destination *destination, const Target *target, const Wri
     gboolean has_ledger;
     if (!ledger_exists(&writer->ledger, writer->pg, &has_ledger, error))
         return NULL;
-    /* A refused table's schema is left just as it was. */
-    if (!has_ledger &&
-        (!inspect_table(writer, &found->empty, error) || !ledger_make(&writer->ledger, writer->pg, error)))
+    if (!has_ledger && !make_ledger(writer, found, error))
         return NULL;
     if (!claim(writer, found, error) ||
         (target->lane == LANE_READS && !inspect_stage(writer, found, error)) ||
@@ -247,6 +278,10 @@ static gboolean forget(Destination *destination, const Target *target, GError **
     if (!ledger_exists(&writer->ledger, writer->pg, &has_ledger, error) ||
         (has_ledger && !ledger_seize(&writer->ledger, writer->pg, FALSE, NULL, error)))
         return FALSE;
+    if (ledger_is_outdated(&writer->ledger) && record_is_ours(writer->record, target) &&
+        (!ledger_upgrade(&writer->ledger, writer->pg, error) ||
+         !ledger_seize(&writer->ledger, writer->pg, FALSE, NULL, error)))
+        return FALSE;
     return !has_ledger || !record_release(writer->record, target) ||
            (table_drop_stage(writer, error) && ledger_commit(&writer->ledger, writer->pg, NULL, error));
 }
@@ -267,6 +302,7 @@ const Adapter postgres_adapter = {
     .size = sizeof(PgDestination),
     .open = open_destination,
     .close = close_destination,
+    .add_landmarks = add_landmarks,
     .pg_binary_major = binary_major,
     .attach = attach,
     .detach = detach,

@@ -13,7 +13,7 @@ static const char MAKE_LEDGER[] =
     " read_fence bigint NOT NULL DEFAULT 0, read_checkpoint json,"
     " event_fence bigint NOT NULL DEFAULT 0, event_checkpoint json,"
     " load_started_at timestamptz, staged_rows bigint NOT NULL DEFAULT 0, last_snapshot bigint,"
-    " filled_from bigint, filled_until bigint);"
+    " filled_from bigint, filled_until bigint, owner json, last_use json);"
     "CREATE TABLE IF NOT EXISTS %s ("
     " table_name text, digest text, key text, record json NOT NULL, reason text NOT NULL,"
     " first_seen_at timestamptz NOT NULL DEFAULT now(),"
@@ -32,8 +32,11 @@ static const Member MEMBERS[] = {
 /* What the other lane or a successor can change, but for the columns, which "shape" stands for. */
 #define SHARED_KEYS                                                                                          \
     "stream_id, entity, identity, read_fence, event_fence, shape, load_started_at, filled_from, filled_until"
-#define FENCE_IN_NAME "substring(application_name FROM '^' || %L || '(\\d{1,18})$')::bigint"
+#define FENCE_IN_NAME "substring(application_name FROM '^' || %L || '(\\d{1,18})( \\d+)?$')::bigint"
 #define OWN_SESSIONS "FROM pg_stat_activity WHERE datname = current_database() AND usename = session_user"
+/* Takes this copy of the state, and the seconds of silence after which another is gone. */
+#define MAY_BE_ENDED                                                                                         \
+    " AND (split_part(application_name, ' ', 5) IN ('', '%d') OR wait_event_type = 'Client' AND state_change < now() - interval '%d s')"
 
 void ledger_init(Ledger *ledger, const Target *target, const Host *host)
 {
@@ -82,8 +85,21 @@ gboolean ledger_make(const Ledger *ledger, Pg *pg, GError **error)
                    ledger->name, schema, tables);
 }
 
-/* A session's name while it holds the lock, less its fence. A frozen worker keeps its locks whatever the
- * timeouts say, so others find it by this name and end its session. */
+gboolean ledger_is_outdated(const Ledger *ledger)
+{
+    return json_object_size(ledger->record.stored) > 0 && !json_object_get(ledger->record.stored, "owner");
+}
+
+/* Workers that each held their row while they asked for the whole table would wait for each other. */
+gboolean ledger_upgrade(const Ledger *ledger, Pg *pg, GError **error)
+{
+    return pg_runf(pg, NULL, error,
+                   "ROLLBACK; ALTER TABLE %s ADD IF NOT EXISTS owner json, ADD IF NOT EXISTS last_use json",
+                   ledger->name);
+}
+
+/* A session's name while it holds the lock, less its fence and its copy of the state. A frozen worker keeps
+ * its locks whatever the timeouts say, so others find it by this name and end its session. */
 static char *session_name(const Ledger *ledger, Lane lane)
 {
     g_autofree char *owner = g_strconcat(ledger->target->stream_id, ledger->table, NULL);
@@ -94,8 +110,18 @@ static char *session_name(const Ledger *ledger, Lane lane)
 char *ledger_opening(const Ledger *ledger, const char *settings)
 {
     g_autofree char *name = session_name(ledger, ledger->target->lane);
-    return sql_format("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL application_name = '%s%d'; %s", name,
-                      ledger->target->fence, settings);
+    return sql_format("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL application_name = '%s%d %d'; %s",
+                      name, ledger->target->fence, ledger->target->applicant.copy, settings);
+}
+
+/* Ends the sessions of that name whose fence is in that relation, such as "<", to `fence`. */
+static gboolean end_sessions(const Ledger *ledger, Pg *pg, const char *name, const char *relation,
+                             gint64 fence, GError **error)
+{
+    return pg_runf(pg, NULL, error,
+                   "SELECT pg_terminate_backend(pid) " OWN_SESSIONS " AND " FENCE_IN_NAME
+                   " %s %d" MAY_BE_ENDED,
+                   name, relation, fence, ledger->target->applicant.copy, (gint64)COPY_SILENCE_SECONDS);
 }
 
 /* A frozen worker may have no successor, as when its run was cancelled or its source is down. */
@@ -112,10 +138,7 @@ static gboolean stop_abandoned(const Ledger *ledger, Pg *pg, Lane lane, GError *
         gint64 fence = pg_int(fences, row, 0);
         gboolean abandoned =
             host && host->still_holds && !host->still_holds(host, ledger->target->stream_id, fence);
-        if (abandoned &&
-            !pg_runf(pg, NULL, error,
-                     "SELECT pg_terminate_backend(pid) " OWN_SESSIONS " AND application_name = '%s%d'", name,
-                     fence))
+        if (abandoned && !end_sessions(ledger, pg, name, "=", fence, error))
             return FALSE;
     }
     return fences != NULL;
@@ -169,6 +192,23 @@ static PGresult *try_row(const Ledger *ledger, Pg *pg, const char *first, const 
                      first, ledger->table, keys, ledger->name, ledger->target->table);
 }
 
+/* Refuses a claim that would fail whatever the table holds, so that it does not queue behind the table's
+ * writer. */
+static gboolean check_worth_waiting(const Ledger *ledger, Pg *pg, GError **error)
+{
+    g_autoptr(PGresult) row =
+        pg_queryf(pg, error, "SELECT to_json(known) FROM %s known WHERE table_name = %L", ledger->name,
+                  ledger->target->table);
+    if (PQntuples(row) == 0)
+        return row != NULL;
+    Record record = {0};
+    record_load(&record, pg_json(row, 0, 0));
+    gboolean ok =
+        record_check_claim(&record, ledger->target, ledger->host, record.identity, FILLING_NONE, error);
+    record_clear(&record);
+    return ok;
+}
+
 /* Runs `first`, takes the lock and loads those keys of the record. If the table has no record even after the
  * statement `add`, it is left empty. `identity` may be NULL. */
 static gboolean load_keys(Ledger *ledger, Pg *pg, const char *first, const char *add, const char *keys,
@@ -177,7 +217,10 @@ static gboolean load_keys(Ledger *ledger, Pg *pg, const char *first, const char 
     g_autoptr(PGresult) row = try_row(ledger, pg, first, keys, error);
     if (row && PQntuples(row) == 0) {
         PQclear(row);
-        row = await_row(ledger, pg, add, error) ? try_row(ledger, pg, "", keys, error) : NULL;
+        gboolean is_claim = *add != '\0';
+        row = (!is_claim || check_worth_waiting(ledger, pg, error)) && await_row(ledger, pg, add, error)
+                  ? try_row(ledger, pg, "", keys, error)
+                  : NULL;
     }
     json_t *stored = json_object();
     if (PQntuples(row) > 0) {
@@ -198,9 +241,7 @@ gboolean ledger_seize(Ledger *ledger, Pg *pg, gboolean adds, char **identity, GE
     g_autofree char *add =
         sql_format(adds ? "INSERT INTO %s (table_name) VALUES (%L) ON CONFLICT DO NOTHING;" : "",
                    ledger->name, target->table);
-    return pg_runf(pg, NULL, error,
-                   "SELECT pg_terminate_backend(pid) " OWN_SESSIONS " AND " FENCE_IN_NAME " < %d", name,
-                   target->fence) &&
+    return end_sessions(ledger, pg, name, "<", target->fence, error) &&
            load_keys(ledger, pg, opening, add, "*", identity, error);
 }
 

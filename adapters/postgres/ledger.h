@@ -27,6 +27,10 @@ void ledger_clear(Ledger *ledger);
 void ledger_set_subject(const Ledger *ledger, Pg *pg);
 gboolean ledger_exists(const Ledger *ledger, Pg *pg, gboolean *exists, GError **error);
 gboolean ledger_make(const Ledger *ledger, Pg *pg, GError **error);
+/* Whether the record that was loaded lacks the columns that came after release 0.1.0. */
+gboolean ledger_is_outdated(const Ledger *ledger);
+/* Rolls back, and adds them. */
+gboolean ledger_upgrade(const Ledger *ledger, Pg *pg, GError **error);
 /* The statements that start a transaction which a successor can end, then `settings`. */
 char *ledger_opening(const Ledger *ledger, const char *settings);
 /* Ends the sessions of this lane's earlier workers, starts a transaction and loads the whole record. With

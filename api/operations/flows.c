@@ -1,6 +1,7 @@
 #include "api/operations/handlers.h"
 #include "streams/run/dispatch.h"
 #include "streams/run/inspect.h"
+#include "streams/run/takeover.h"
 #include "streams/store/entities.h"
 #include "streams/store/jobs.h"
 #include "streams/store/runs.h"
@@ -98,6 +99,19 @@ HANDLER(flow_differences)
     return reply_with("entities",
                       stream_differences(call->store, call->stream_id, json_text(call->input, "entity"),
                                          json_int(call->input, "limit"), error));
+}
+
+HANDLER(flow_takeover)
+{
+    json_t *runs = takeover_stream(call->store, call->stream_id, error);
+    return runs ? json_pack("{ss so}", "id", call->stream_id, "runIds", runs) : NULL;
+}
+
+HANDLER(workspace_takeover)
+{
+    g_autoptr(json_t) failures = json_array();
+    json_t *runs = takeover_all(call->store, failures, error);
+    return runs ? json_pack("{so sO}", "runIds", runs, "failures", failures) : NULL;
 }
 
 static json_t *set_paused(const OperationCall *call, gboolean paused, GError **error)

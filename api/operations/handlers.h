@@ -43,6 +43,8 @@ HANDLER(flow_run);
 HANDLER(flow_backfill);
 HANDLER(flow_verify);
 HANDLER(flow_differences);
+HANDLER(flow_takeover);
+HANDLER(workspace_takeover);
 HANDLER(flow_pause);
 HANDLER(flow_resume);
 HANDLER(flow_cancel);

@@ -11,6 +11,8 @@ headers:
 setup:
   organization: { path: /users/me, value: resource.current_organization }
 check: /users/me
+account:
+  organization: { path: /users/me, value: resource.current_organization }
 
 error_message: message
 errors:

@@ -9,6 +9,8 @@ settings:
 headers:
   X-Claap-Key: "{{config.api_key}}"
 check: /v1/workspaces/mine
+account:
+  workspace: { path: /v1/workspaces/mine, value: result.workspace.id }
 error_message: error.message
 
 x-recordings: &recordings

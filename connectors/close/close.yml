@@ -8,6 +8,8 @@ settings:
 
 basic_auth: "{{config.api_key}}:"
 check: { path: /me/, query: { _fields: id } }
+account:
+  organization: { path: /me/, query: { _fields: organizations }, value: organizations.0.id }
 
 error_message: error
 errors:

@@ -2,6 +2,7 @@
 
 #include "connectors/http/structs.h"
 #include "core/error.h"
+#include "core/setting.h"
 #include "core/strv.h"
 
 static const gint64 USUAL_SILENCE = 15 * G_TIME_SPAN_MINUTE;
@@ -17,7 +18,9 @@ static const char *setting_mistake(gpointer read, G_GNUC_UNUSED StructReader *re
     setting->single_use |= g_regex_match_simple("refresh_?token$", setting->at, G_REGEX_CASELESS, 0);
     g_autoptr(json_t) parsed =
         setting->fallback ? json_loads(setting->fallback, JSON_DECODE_ANY, NULL) : NULL;
-    return setting->type == SETTING_JSON && setting->fallback && !parsed ? "`default` must be JSON" : NULL;
+    return setting->type == SETTING_JSON && setting->fallback && !parsed
+               ? "`default` must be JSON"
+               : identifies_mistake(setting->identifies, setting->secret);
 }
 
 /* clang-format off */
@@ -25,6 +28,7 @@ static const StructType SETTING = {sizeof(ProgramSetting), KEYS(
     KEY(ProgramSetting, description, TAKES_TEXT, .required = TRUE),
     KEY(ProgramSetting, required, TAKES_FLAG),
     KEY(ProgramSetting, secret, TAKES_FLAG),
+    KEY(ProgramSetting, identifies, TAKES_TEXT),
     KEY(ProgramSetting, single_use, TAKES_FLAG),
     KEY(ProgramSetting, type, TAKES_CHOICE, .choices = CHOICES("text", "json")),
     KEY(ProgramSetting, at, TAKES_TEXT),

@@ -6,7 +6,7 @@
 typedef enum { SETTING_TEXT, SETTING_JSON } SettingType;
 
 typedef struct {
-    const char *name, *description, *fallback;
+    const char *name, *description, *fallback, *identifies;
     const char *at; /* its path in the program's config, when that is not its name */
     SettingType type;
     gboolean required, secret;

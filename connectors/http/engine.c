@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "connectors/http/account.h"
 #include "connectors/http/call.h"
 #include "connectors/http/events.h"
 #include "connectors/http/read.h"
@@ -130,15 +131,18 @@ static const WebhookDriver WEBHOOKS = {
 
 static void add_setting(GArray *settings, const char *name, const char *description, gboolean required)
 {
-    g_array_append_vals(settings, &(Setting){name, description, required, FALSE}, 1);
+    g_array_append_vals(settings, &(Setting){name, description, .required = required}, 1);
 }
 
 static Setting *list_settings(const Manifest *manifest)
 {
     GArray *settings = g_array_new(TRUE, TRUE, sizeof(Setting));
     FOR_EACH(SettingSpec, spec, manifest->settings)
-        g_array_append_vals(settings, &(Setting){spec->name, spec->description, spec->required, spec->secret},
-                            1);
+        g_array_append_vals(
+            settings,
+            &(Setting){spec->name, spec->description, spec->required, spec->secret,
+                       setting_identifies(spec->identifies, spec->name, spec->required, spec->secret)},
+            1);
     const TokenSpec *token = manifest->token;
     if (manifest_makes_requests(manifest)) {
         add_setting(settings, "base_url", "The address of the API",
@@ -163,6 +167,7 @@ static Connector *connector_new(const Manifest *manifest)
         .open = engine_open,
         .close = engine_close,
         .check = engine_check,
+        .add_landmarks = http_add_landmarks,
         .discover = engine_discover,
         .describe = engine_describe,
         .read = engine_read,

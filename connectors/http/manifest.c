@@ -2,6 +2,7 @@
 
 #include "connectors/http/mistakes.h"
 #include "core/error.h"
+#include "core/setting.h"
 
 /* Each use of one is looked up among all. */
 enum { MOST_DECLARED = 200 };
@@ -200,7 +201,9 @@ static const char *offer_named(StructReader *reader, const char *prefix, const c
 
 static const char *offer_setting(gpointer read, StructReader *reader)
 {
-    return offer_named(reader, "config.", ((SettingSpec *)read)->name);
+    const SettingSpec *setting = read;
+    const char *mistake = identifies_mistake(setting->identifies, setting->secret);
+    return mistake ? mistake : offer_named(reader, "config.", setting->name);
 }
 
 static const char *offer_setup(gpointer read, StructReader *reader)
@@ -213,14 +216,17 @@ static const StructType SETTING = {sizeof(SettingSpec), KEYS(
     KEY(SettingSpec, description, TAKES_TEXT, .required = TRUE),
     KEY(SettingSpec, required, TAKES_FLAG),
     KEY(SettingSpec, secret, TAKES_FLAG),
+    KEY(SettingSpec, identifies, TAKES_TEXT),
     KEY(SettingSpec, needs, TAKES_TEXT),
     {.name = "default", .offset = offsetof(SettingSpec, fallback), .takes = TAKES_TEXT}
 ), "description", offer_setting};
 
-static const StructType SETUP = {sizeof(SetupSpec), KEYS(
-    KEY(SetupSpec, request, TAKES_INLINE, .struct_type = &REQUEST),
-    KEY(SetupSpec, value, TAKES_TEXT, .required = TRUE)
-), NULL, offer_setup};
+#define SETUP_KEYS                                                                                           \
+    KEYS(KEY(SetupSpec, request, TAKES_INLINE, .struct_type = &REQUEST),                                     \
+         KEY(SetupSpec, value, TAKES_TEXT, .required = TRUE))
+
+static const StructType SETUP = {sizeof(SetupSpec), SETUP_KEYS, NULL, offer_setup};
+static const StructType ACCOUNT = {sizeof(SetupSpec), SETUP_KEYS, NULL, NULL};
 
 static const StructType MANIFEST = {sizeof(Manifest), KEYS(
     KEY(Manifest, runtime, TAKES_TEXT),
@@ -234,6 +240,7 @@ static const StructType MANIFEST = {sizeof(Manifest), KEYS(
     KEY(Manifest, headers, TAKES_FIELDS, .most = MOST_DECLARED, .offers = "token"),
     KEY(Manifest, basic_auth, TAKES_TEMPLATE),
     KEY(Manifest, setup, TAKES_NAMED, .most = MOST_DECLARED, .struct_type = &SETUP),
+    KEY(Manifest, account, TAKES_NAMED, .most = MOST_DECLARED, .struct_type = &ACCOUNT),
     KEY(Manifest, check, TAKES_MAP, .struct_type = &REQUEST),
     KEY(Manifest, errors, TAKES_LIST, .struct_type = &ERROR_RULE),
     KEY(Manifest, error_message, TAKES_TEXT),
@@ -264,6 +271,7 @@ Manifest *manifest_read(const char *text, gsize length, gboolean trusted, Positi
         return NULL;
     g_autoptr(Manifest) manifest = g_new0(Manifest, 1);
     manifest->yaml = yaml;
+    manifest->trusted = trusted;
     manifest->owned = owned_new();
     g_autoptr(GPtrArray) offers = g_ptr_array_new();
     StructReader reader = {manifest->owned, offers, where};

@@ -187,7 +187,7 @@ typedef struct {
 } SetupSpec;
 
 typedef struct {
-    const char *name, *description, *fallback, *needs;
+    const char *name, *description, *fallback, *needs, *identifies;
     gboolean required, secret;
 } SettingSpec;
 
@@ -197,7 +197,7 @@ typedef struct {
     TokenSpec *token;
     json_t *headers;
     const char *basic_auth;
-    GPtrArray *setup;
+    GPtrArray *setup, *account; /* both of SetupSpec */
     RequestSpec *check;
     GPtrArray *errors;
     const char *error_message;
@@ -207,6 +207,7 @@ typedef struct {
     const char *page;
 
     const char *runtime; /* a workspace's may say so, and has its folder's name in place of `name` */
+    gboolean trusted;    /* it is built in */
     Yaml *yaml;
     GPtrArray *owned;
 } Manifest;

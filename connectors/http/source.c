@@ -34,7 +34,7 @@ gboolean manifest_makes_requests(const Manifest *manifest)
     FOR_EACH(EntitySpec, entity, manifest->entities)
         if (entity->listing.request.path || entity->fetch)
             return TRUE;
-    return manifest->check || (manifest->webhooks && manifest->webhooks->subscription);
+    return manifest->check || manifest->account || (manifest->webhooks && manifest->webhooks->subscription);
 }
 
 static gboolean set_url(char **into, const char *what, const char *url, GError **error)

@@ -4,6 +4,7 @@
 #include "connectors/mysql/locks.h"
 #include "connectors/mysql/query.h"
 #include "connectors/mysql/table.h"
+#include "core/landmarks.h"
 
 typedef struct {
     Source base;
@@ -49,6 +50,17 @@ static gboolean check(Source *source, GError **error)
     return maria_run(session_of(source), "DO 1", error);
 }
 
+static gboolean add_landmarks(Source *source, json_t *landmarks, G_GNUC_UNUSED GError **error)
+{
+    const MYSQL *mysql = session_of(source)->mysql;
+    const char *database = mysql->db ? mysql->db : "";
+    g_autofree char *host = g_ascii_strdown(mysql->host, -1);
+    g_autofree char *address = g_strdup_printf("%s %u %s", host, mysql->port, database);
+    landmarks_add_address(landmarks, address);
+    landmarks_describe(landmarks, "database `%s` at %s:%u", database, host, mysql->port);
+    return TRUE;
+}
+
 static Catalog *discover(Source *source, GError **error)
 {
     return maria_discover(session_of(source), error);
@@ -88,6 +100,7 @@ const Connector mysql_connector = {
     .open = open_source,
     .close = close_source,
     .check = check,
+    .add_landmarks = add_landmarks,
     .discover = discover,
     .describe = describe,
     .read = read_entity,

@@ -9,6 +9,8 @@ settings:
 headers:
   Authorization: API-Key {{config.api_key}}
 check: /members/current
+account:
+  workspace: { path: /members/current, value: workspace }
 
 error_message: detail
 errors:

@@ -8,13 +8,14 @@
 #include "connectors/postgres/query.h"
 #include "connectors/postgres/table.h"
 #include "core/error.h"
+#include "core/pg/landmarks.h"
 #include "core/pg/locks.h"
 
 enum { OLDEST_MAJOR = 13 };
 
 static const Setting SETTINGS[] = {
     {"url", "postgresql://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE},
-    {"read_only", "true keeps flows from writing to this connection", .required = FALSE},
+    READ_ONLY_SETTING,
     {0},
 };
 
@@ -67,6 +68,11 @@ static gboolean fail_with_next_step(const Query *query, GError **cause, GError *
     if (query && error_is(*cause, ERROR_NOT_FOUND))
         return fail_as(error, ERROR_INVALID, "%s; correct the query", message);
     return fail_with(error, cause);
+}
+
+static gboolean add_landmarks(Source *source, json_t *landmarks, GError **error)
+{
+    return pg_add_landmarks(pg_of(source), landmarks, error);
 }
 
 static Catalog *discover(Source *source, GError **error)
@@ -139,6 +145,7 @@ const Connector postgres_connector = {
     .holds_snapshot = TRUE,
     .open = open_source,
     .close = close_source,
+    .add_landmarks = add_landmarks,
     .discover = discover,
     .describe = describe,
     .read = read_rows,

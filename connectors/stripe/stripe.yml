@@ -11,7 +11,7 @@ settings:
   api_version:
     description: The API version that records are read in
     default: 2026-12-16.endive
-  account: The id of a connected account to read instead of the key's own
+  account: { description: The id of a connected account to read instead of the key's own, identifies: true }
 
 headers:
   Authorization: Bearer {{config.api_key}}
@@ -19,6 +19,10 @@ headers:
   Stripe-Account: "{{config.account}}"
 
 check: { path: /v1/events, query: { limit: 1 } }
+# An account's test keys and live keys give the same id.
+account:
+  account_id: { path: /v1/account, value: id }
+  livemode: { path: /v1/events, query: { limit: 1 }, value: data.0.livemode }
 
 error_message: error.message
 errors:

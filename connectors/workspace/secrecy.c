@@ -10,7 +10,7 @@
 
 /* The places of a manifest whose values go to the connection's host and nowhere else. */
 static const char IN_A_REQUEST[] =
-    "^/(x-[^/]*|headers|basic_auth|token|setup|check|webhooks/subscription/(list|create|update|delete)|"
+    "^/(x-[^/]*|headers|basic_auth|token|setup|account|check|webhooks/subscription/(list|create|update|delete)|"
     "entities/[^/]*(/parent|/fetch|/cursor/feed)?/(path|query|form|json|variants))(/|$)";
 
 static gboolean is_held_as(const json_t *secrecy, const char *name, const char *how)

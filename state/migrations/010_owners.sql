@@ -8,3 +8,15 @@ CREATE TABLE installation (
 INSERT INTO installation DEFAULT VALUES;
 
 ALTER TABLE streams ADD taken_over_at timestamptz;  -- by the last `weir sync takeover`
+
+-- The landmarks of the source for which a person has allowed its next claim.
+ALTER TABLE entities ADD takeover jsonb;
+
+-- What each connection was last found to lead to; see core/landmarks.h. They hold for that revision alone.
+CREATE TABLE landmarks (
+    connection_id text REFERENCES connections ON DELETE CASCADE,
+    database text,  -- '' for the connection's own
+    revision bigint NOT NULL,
+    landmarks jsonb NOT NULL,
+    PRIMARY KEY (connection_id, database)
+);

@@ -66,11 +66,13 @@ static gboolean catch_up(Transfer *transfer, const char *log, gint64 version_bas
 
 Transfer *transfer_open_for_read(Links *links, const Job *job, GError **error)
 {
-    g_autoptr(Transfer) transfer = transfer_open(links, job, job->subject, LANE_READS, error);
-    if (!transfer || !transfer->mode.follows)
-        return g_steal_pointer(&transfer);
+    g_autoptr(Transfer) transfer = transfer_open_source(links, job, job->subject, error);
+    if (!transfer)
+        return NULL;
+    if (!transfer->mode.follows)
+        return transfer_open_table(transfer, job, LANE_READS, error) ? g_steal_pointer(&transfer) : NULL;
     /* In taking the table in, the follower may find a gap for this read to close. So it is looked up again.
-     */
+     * Nor is the table claimed before then, as the log may be in use by another copy of the state. */
     g_autofree char *log = log_name(transfer->live);
     g_clear_pointer(&transfer, transfer_free);
     gint64 version_base = 0;

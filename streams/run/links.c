@@ -127,6 +127,8 @@ void links_free(Links *links)
     g_free(links->source_id);
     g_free(links->source_key);
     g_free(links->destination_key);
+    reach_clear(&links->source_reach);
+    reach_clear(&links->destination_reach);
     g_free(links);
 }
 
@@ -177,6 +179,7 @@ Source *links_source(Links *links, const char *connection_id, const char *databa
     g_free(links->source_id);
     links->source_key = g_steal_pointer(&key);
     links->source_id = g_strdup(connection_id);
+    reach_set(&links->source_reach, connection_id, row.revision, database);
     GError *failure = NULL;
     Drivers drivers;
     if (drivers_find(links->store, row.connector, &drivers, &failure) && !drivers.connector)
@@ -210,6 +213,7 @@ Destination *links_destination(Links *links, const char *connection_id, const ch
     g_clear_pointer(&links->destination, destination_close);
     g_free(links->destination_key);
     links->destination_key = g_steal_pointer(&key);
+    reach_set(&links->destination_reach, connection_id, row.revision, database);
     GError *failure = NULL;
     const Adapter *adapter = adapter_find(row.connector);
     g_autoptr(json_t) config = adapter ? connection_config(links->store, connection_id, FALSE, &failure)

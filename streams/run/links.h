@@ -5,6 +5,7 @@
 #include "streams/run/pulse.h"
 #include "streams/store/drivers.h"
 #include "streams/store/job_kinds.h"
+#include "streams/store/owners.h"
 
 typedef enum {
     STOP_NONE,
@@ -38,6 +39,7 @@ struct Links {
     Destination *destination;
     json_t *source_config; /* as the source was opened with it */
     char *source_id, *source_key, *destination_key;
+    Reach source_reach, destination_reach;
 };
 
 Links *links_new(Store *store);

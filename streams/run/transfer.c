@@ -1,6 +1,7 @@
 #include "streams/run/transfer.h"
 
 #include "core/schema/naming.h"
+#include "streams/run/claim.h"
 #include "streams/store/catalogs.h"
 
 static void add_layout_column(GStrvBuilder *columns, const char *name)
@@ -65,13 +66,22 @@ static gboolean open_source(Transfer *transfer, const char *name, GError **error
            mapping_mode(flow, transfer->mapping, transfer->entity, &transfer->mode, NULL, error);
 }
 
+static gboolean attach(Transfer *transfer, Target *target, GError **error)
+{
+    Links *links = transfer->links;
+    if (!claim_prepare(links, transfer->live, transfer->mapping, transfer->entity, target, error))
+        return FALSE;
+    transfer->writer = writer_attach(links->destination, target, &transfer->mode, error);
+    return transfer->writer && claim_settle(links->store, transfer->live, target, error);
+}
+
 static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError **error)
 {
     const json_t *place = json_object_get(transfer->row, "place");
     const Flow *flow = transfer->live->stream->flow;
-    Destination *destination = links_destination(transfer->links, json_text(place, "connection"),
-                                                 json_text(place, "database"), error);
-    if (!destination)
+    const char *connection_id = json_text(place, "connection");
+    if (!claim_check_writable(transfer->links->store, connection_id, error) ||
+        !links_destination(transfer->links, connection_id, json_text(place, "database"), error))
         return FALSE;
     transfer->layout_columns = layout_columns(flow, transfer->mapping);
     Target target = {
@@ -89,8 +99,7 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
         .requires_filter = flow_flag(flow, "destination.table.partitioning.require_partition_filter"),
         .scans_every_partition = transfer->links->options.scans_every_partition,
     };
-    transfer->writer = writer_attach(destination, &target, &transfer->mode, error);
-    return transfer->writer != NULL;
+    return attach(transfer, &target, error);
 }
 
 /* Where records bring their own fields, those found earlier keep their columns and their widened types. */
@@ -119,20 +128,26 @@ static gboolean check_selection(const Transfer *transfer, GError **error)
            mapping_check_columns(transfer->mapping, transfer->entity, NULL, error);
 }
 
-Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane lane, GError **error)
+Transfer *transfer_open_source(Links *links, const Job *job, const char *entity, GError **error)
 {
     g_autoptr(Transfer) transfer = g_new0(Transfer, 1);
     transfer->links = links;
     transfer->live = stream_load(links->store, job->stream_id, entity, error);
     if (!transfer->live)
         return NULL;
-    const Flow *flow = transfer->live->stream->flow;
     links_name(links, transfer->live->stream->slug);
     transfer->row = json_object_get(transfer->live->entities, entity);
     if (!transfer->row)
         return fail_null(error, ERROR_TRANSIENT, "`%s` is not set up yet", entity);
-    if (!open_source(transfer, entity, error) || !open_table(transfer, job, lane, error))
-        return NULL;
+    return open_source(transfer, entity, error) ? g_steal_pointer(&transfer) : NULL;
+}
+
+gboolean transfer_open_table(Transfer *transfer, const Job *job, Lane lane, GError **error)
+{
+    Links *links = transfer->links;
+    const Flow *flow = transfer->live->stream->flow;
+    if (!open_table(transfer, job, lane, error))
+        return FALSE;
     links_turn_to(links, SIDE_SOURCE);
     ReadRequest *request = &transfer->request;
     request->entity = transfer->entity;
@@ -146,7 +161,13 @@ Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane l
     request->takes_repeats = transfer->mode.kind == TABLE_CURRENT || transfer->mode.kind == TABLE_VERSIONS;
     request->connections = links->options.connections;
     request->batch_rows = flow_number(flow, "sync.batch_size");
-    return check_selection(transfer, error) ? g_steal_pointer(&transfer) : NULL;
+    return check_selection(transfer, error);
+}
+
+Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane lane, GError **error)
+{
+    g_autoptr(Transfer) transfer = transfer_open_source(links, job, entity, error);
+    return transfer && transfer_open_table(transfer, job, lane, error) ? g_steal_pointer(&transfer) : NULL;
 }
 
 void transfer_free(Transfer *transfer)

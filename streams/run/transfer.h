@@ -31,6 +31,9 @@ typedef struct {
 
 /* ERROR_NOT_FOUND when the source no longer has the entity. */
 Transfer *transfer_open(Links *links, const Job *job, const char *entity, Lane lane, GError **error);
+/* Its two halves. The first settles `mode`, and leaves the table alone. */
+Transfer *transfer_open_source(Links *links, const Job *job, const char *entity, GError **error);
+gboolean transfer_open_table(Transfer *transfer, const Job *job, Lane lane, GError **error);
 void transfer_free(Transfer *transfer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Transfer, transfer_free)
 

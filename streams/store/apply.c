@@ -4,6 +4,7 @@
 #include "core/digest.h"
 #include "core/strv.h"
 #include "streams/store/entities.h"
+#include "streams/store/owners.h"
 
 enum { ID_DIGITS = 24, TOKEN_DIGITS = 40 };
 
@@ -129,8 +130,11 @@ static const char REMOVE[] =
     " UPDATE streams SET removed_at = now(), webhook_open = false"
     " WHERE id = ANY ((SELECT ids FROM gone)::text[])";
 
+/* A plan lets no flow through whose destination is read-only. */
 static const char SAVE[] =
-    "INSERT INTO streams AS s (id, slug, blob, definition, source_id,"
+    "WITH writable AS (DELETE FROM conditions WHERE topic = '" READ_ONLY_TOPIC "'"
+    "  AND stream_id = ANY (ARRAY(SELECT id FROM json_to_recordset($1) AS given (id text))))"
+    " INSERT INTO streams AS s (id, slug, blob, definition, source_id,"
     " destination_id, tables, webhook_token, webhook_open)"
     " SELECT *, token IS NOT NULL FROM json_to_recordset($1) AS given"
     "  (id text, slug text, blob text, definition jsonb, source text,"

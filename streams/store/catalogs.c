@@ -1,8 +1,8 @@
 #include "streams/store/catalogs.h"
 
 #include "adapters/writer.h"
-#include "core/yaml.h"
 #include "streams/store/drivers.h"
+#include "streams/store/owners.h"
 
 #define FACTS_ROWS "SELECT id, name, connector, settings, facts_version FROM connections"
 
@@ -69,14 +69,16 @@ static ConnectionFacts *build(Store *store, const PGresult *rows, int row, GErro
     facts->can_write = adapter != NULL;
     if (connector)
         describe_source(facts, connector, settings);
-    if (json_text(settings, "read_only"))
-        text_to_flag(json_text(settings, "read_only"), &facts->read_only);
+    facts->read_only = settings_are_read_only(settings);
     if (adapter) {
         facts->default_schema = adapter->default_schema;
         facts->longest_name = adapter->longest_name;
         facts->check_mode = adapter_check_mode;
         facts->adapter = adapter;
     }
+    facts->landmarks = adapter ? landmarks_of_connection(store, facts->id, error) : json_object();
+    if (!facts->landmarks)
+        return NULL;
     if (connector && !connector->fixed_catalog && !load_catalogs(store, facts, error))
         return NULL;
     return g_steal_pointer(&facts);

@@ -7,6 +7,7 @@
 #include "streams/store/drivers.h"
 #include "streams/store/former_logs.h"
 #include "streams/store/jobs.h"
+#include "streams/store/owners.h"
 #include "streams/store/renewals.h"
 
 #define SHOWN                                                                                                \
@@ -310,6 +311,8 @@ json_t *connection_save(Store *store, const ConnectionSpec *spec, gboolean may_r
          record_secrecy(session.pg, id, drivers.stored.own, spec->config, spec->from_environment, error)) &&
         pg_end(session.pg, TRUE, error);
     session_clear(&session);
+    ok = ok && (!drivers.adapter ||
+                streams_follow_read_only(store, id, spec->name, settings_are_read_only(settings), error));
     if (!ok || (changed && !jobs_retry_now(store, id, error)))
         return NULL;
     return connection_find(store, id, error);

@@ -28,7 +28,8 @@ LiveStream *stream_load(Store *store, const char *id, const char *only, GError *
         "SELECT " STREAM_COLUMNS ", paused, removed_at IS NOT NULL, webhook_open,"
         " (SELECT coalesce(json_object_agg(name, json_build_object('table', place->'table', 'place', place,"
         "   'epoch', epoch, 'rebuild', rebuild, 'retired', retired, 'missing', missing, 'inDoubt', in_doubt,"
-        "   'gap', gap, 'followed', followed, 'logWritten', log_written)), '{}')"
+        "   'gap', gap, 'followed', followed, 'logWritten', log_written,"
+        "   'takeover', takeover)), '{}')"
         "  FROM entities WHERE stream_id = $1 AND ($2::text IS NULL OR name = $2))"
         " FROM streams WHERE id = $1",
         PG_ARGS(id, only), error);
@@ -97,7 +98,7 @@ json_t *streams_tables(Store *store, const json_t *slugs, GError **error)
     g_autofree char *text = json_to_text(slugs);
     return pool_json(store->state,
                      "SELECT coalesce(json_object_agg(slug, (SELECT json_object_agg(name,"
-                     "  json_build_object('table', place->'table', 'rows', table_rows))"
+                     "  json_build_object('table', place->'table', 'rows', table_rows, 'retired', retired))"
                      " FROM entities WHERE stream_id = id)), '{}')"
                      " FROM streams WHERE removed_at IS NULL"
                      " AND slug COLLATE \"C\" = ANY (ARRAY(SELECT json_array_elements_text($1)))",

@@ -9,7 +9,7 @@ typedef struct {
     Stream *stream;
     gboolean paused, removed, webhook_open;
     json_t *entities; /* by name: {"table", "place", "epoch", "rebuild", "retired", "missing", "inDoubt",
-                         "gap", "followed", "logWritten"} */
+                         "gap", "followed", "logWritten", "takeover"} */
     ResolvedFlow *resolved;
 } LiveStream;
 

@@ -1,6 +1,7 @@
 #include "streams/teardown/teardown.h"
 
 #include "streams/log/logs.h"
+#include "streams/run/claim.h"
 #include "streams/store/entities.h"
 #include "streams/webhooks/signing.h"
 #include "streams/webhooks/subscriptions.h"
@@ -9,16 +10,21 @@
  * gone for good does not hold up a teardown for ever. */
 enum { MOST_ATTEMPTS = 6 };
 
-static gboolean forget(Links *links, const Job *job, const char *entity, const json_t *place, GError **error)
+static gboolean forget(Links *links, const Job *job, const Stream *stream, const char *entity,
+                       const json_t *place, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     Target target = {.schema = json_text(place, "schema"),
                      .table = json_text(place, "table"),
                      .stream_id = job->stream_id,
                      .entity = entity,
-                     .fence = job->fence};
+                     .fence = job->fence,
+                     .applicant = applicant_of(links->store, stream)};
+    const char *connection_id = json_text(place, "connection");
     Destination *destination =
-        links_destination(links, json_text(place, "connection"), json_text(place, "database"), &failure);
+        claim_check_writable(links->store, connection_id, &failure)
+            ? links_destination(links, connection_id, json_text(place, "database"), &failure)
+            : NULL;
     if (destination && destination->adapter->forget(destination, &target, &failure))
         return TRUE;
     links_close(links);
@@ -40,7 +46,7 @@ gboolean run_forget(Links *links, Job *job, GError **error)
     json_object_del(place, "entity");
     gboolean selected_again =
         json_equal(place, json_object_get(json_object_get(live->entities, entity), "place"));
-    return selected_again || forget(links, job, entity, place, error);
+    return selected_again || forget(links, job, live->stream, entity, place, error);
 }
 
 static gboolean check_events_applied(Store *store, const char *stream_id, GError **error)
@@ -65,7 +71,7 @@ gboolean run_teardown(Links *links, Job *job, GError **error)
     const char *entity;
     json_t *row;
     json_object_foreach(live->entities, entity, row)
-        if (!forget(links, job, entity, json_object_get(row, "place"), error))
+        if (!forget(links, job, live->stream, entity, json_object_get(row, "place"), error))
             return FALSE;
     gint64 set_aside;
     if (!signing_secret_delete(store, job->stream_id, error) ||

@@ -30,7 +30,9 @@ def test_flows_share_their_connections_rate_limit_and_its_holds(billing):
 
     # Only lower bounds, which a slow machine cannot break.
     times = read_both()
-    assert len(times) == 12 and all(at >= 0.1 * turn for turn, at in enumerate(times))
+    # The others ask whose account it is.
+    pages = [request for request in stripe.requests if request.path in ("/v1/customers", "/v1/coupons")]
+    assert len(pages) == 12 and all(at >= 0.1 * turn for turn, at in enumerate(times))
     stripe.intercept("limit", throttled(1.5), times=1)
     # The other flow may have booked a turn or two before the refusal came.
     assert all(at >= 1.5 for at in read_both()[4:])

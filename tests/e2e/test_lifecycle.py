@@ -205,10 +205,11 @@ def test_the_running_flow_keeps_a_contested_table(weir, workspace, databases):
     workspace.push({"flows/a.yml": shop()})
     assert "is written by flow `z`" in weir.apply(ok=False)["problems"][0]["reason"]
 
-    # A second connection to the same database is beyond the plan's sight, but not the destination's.
-    weir.connect("again", url=databases[1].url)
+    # A connection that is pointed there later is beyond the plan's sight, but not the destination's.
+    weir.connect("again", url=databases[1].server.admin.url)
     workspace.push({"flows/a.yml": flow("shop-db", "again", "shop")})
     weir.apply()
+    weir.api("PATCH", "/connections/again", {"config": {"url": databases[1].url}})
     weir.run("z")
     assert "another stream" in weir.run("a", ok=False)[0]["error"]
 

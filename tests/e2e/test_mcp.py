@@ -154,10 +154,10 @@ def test_annotations_are_honest(agent, lab):
         return {tool["name"] for tool in tools if tool["annotations"][hint]}
 
     assert hinted("readOnlyHint") == set(reads)
-    assert hinted("destructiveHint") == {"workspace_apply", "flow_backfill", "flow_verify", "flow_update", "flow_cancel"}
+    assert hinted("destructiveHint") == {"workspace_apply", "flow_backfill", "flow_verify", "flow_update", "flow_cancel", "flow_takeover"}
     assert hinted("idempotentHint") == {*reads, "flow_update"}
     assert hinted("openWorldHint") == {"workspace_apply", "check_flow_files", "flow_backfill", "flow_verify", "flow_update", "flow_row_counts", "flow_schema_health",
-                                       "create_connection", "inspect_connection", "probe_connection"}
+                                       "flow_takeover", "create_connection", "inspect_connection", "probe_connection"}
 
     def world():
         return ([lab.weir.state.rows(f"SELECT t::text FROM weir.{table} t ORDER BY 1") for table in ("streams", "entities", "runs", "jobs")],

@@ -98,7 +98,7 @@ class FakeClose(FakeAccount):
 
     @route("GET /me/")
     def me(self, _):
-        return {"id": "user_me"}
+        return {"id": "user_me", "organizations": [{"id": "orga_1"}]}
 
     @route("GET /custom_field_schema/(lead|contact|opportunity)/")
     def schema(self, _, kind):

@@ -41,7 +41,7 @@ class FakePandaDoc(FakeAccount):
 
     @route("GET /members/current")
     def me(self, _):
-        return {"membership_id": "me"}
+        return {"membership_id": "me", "workspace": "ws"}
 
     @route("GET /(documents|templates)")
     def paged(self, request, kind):

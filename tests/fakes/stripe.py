@@ -84,6 +84,7 @@ class FakeStripe(provider.FakeProvider):
     def __init__(self):
         super().__init__()
         self.api_key = self.config["api_key"] = "sk_test_" + secrets.token_hex(12)
+        self.account_id = "acct_" + secrets.token_hex(8)
         self.event_version = API_VERSION
         self.ordered = {resource: [] for resource in RESOURCES}
         self.by_id = {resource: {} for resource in RESOURCES}
@@ -155,6 +156,8 @@ class FakeStripe(provider.FakeProvider):
             raise Refusal(401, "Invalid API Key provided: " + request.headers.get("Authorization", "")[7:])
         path = request.path.removeprefix("/v1/")
         parent, _, last = path.rpartition("/")
+        if request.method == "GET" and path == "account":
+            return {"id": self.account_id, "object": "account"}
         if request.method == "GET" and path in RESOURCES:
             return self.list(path, request.params)
         if request.method == "GET" and last == "balance_transactions" and parent.startswith("customers/"):

@@ -20,6 +20,9 @@ static Record stored_record(void)
 static void assert_changes(Record *record, const char *expected)
 {
     g_autoptr(json_t) changes = record_commit(record), wanted = json_loads(expected, 0, NULL);
+    /* test_owner.c is about these. */
+    json_object_del(changes, "owner");
+    json_object_del(changes, "last_use");
     g_autofree char *text = json_to_text(changes);
     if (!json_equal(changes, wanted))
         fail_msg("the changes are %s", text);
@@ -62,16 +65,47 @@ TEST(an_earlier_worker_and_a_second_stream_are_turned_away)
     const Target earlier = {"public", "t", "s", "e", LANE_READS, .fence = 4},
                  stranger = {"public", "t", "z", "e", LANE_READS, .fence = 1};
     g_autoptr(GError) error = NULL;
-    assert_false(record_check_claim(&record, &earlier, NULL, NULL));
+    assert_false(record_check_claim(&record, &earlier, NULL, "first", FILLING_WEIR, NULL));
     assert_false(record_release(&record, &earlier) || record_release(&record, &stranger));
     assert_false(record_check_claim(&record, &stranger,
-                                    &(Host){.still_writes = still_writes, .context = &record}, &error));
+                                    &(Host){.still_writes = still_writes, .context = &record}, "first",
+                                    FILLING_WEIR, &error));
     assert_true(error_is(error, ERROR_CONFLICT));
-    assert_true(record_check_claim(&record, &stranger, &(Host){.still_writes = still_writes}, NULL));
+    /* Only its owner's note says that a stream which is gone was this installation's. */
+    const Host none_writes = {.still_writes = still_writes};
+    assert_false(record_check_claim(&record, &stranger, &none_writes, "first", FILLING_WEIR, NULL));
+    record.owner = owner_after_claim(NULL, &stranger.applicant);
+    assert_true(record_check_claim(&record, &stranger, &none_writes, "first", FILLING_WEIR, NULL));
     assert_true(record_claim(&record, &stranger, "first", TRUE));
     assert_changes(
         &record,
         "{\"stream_id\": \"z\", \"read_fence\": 1, \"event_fence\": 0, \"read_checkpoint\": null, \"event_checkpoint\": null, \"filled_from\": null}");
+}
+
+TEST(a_stream_is_released_only_by_the_copy_that_claimed_last_and_stays_the_installations)
+{
+    g_auto(Record) record = stored_record();
+    Target original = READER, copy = READER;
+    original.applicant = (Applicant){.installation = 9, .copy = 100};
+    copy.applicant = (Applicant){.installation = 9, .copy = 250};
+    record_claim(&record, &original, "first", FALSE);
+    assert_false(record_release(&record, &copy));
+    assert_true(record_release(&record, &original));
+    assert_int_equal(json_int(record.owner, "installation"), 9);
+}
+
+TEST(the_checkpoints_of_another_source_are_discarded)
+{
+    g_auto(Record) record = stored_record();
+    g_autoptr(json_t) one = json_pack("{s[s]}", "addresses", "one"),
+                      other = json_pack("{s[s]}", "addresses", "other");
+    Target target = READER;
+    target.applicant.source = one;
+    record_claim(&record, &target, "first", FALSE);
+    assert_non_null(record.checkpoints[LANE_READS]);
+    target.applicant.source = other;
+    record_claim(&record, &target, "first", FALSE);
+    assert_true(!record.checkpoints[LANE_READS] && !record.checkpoints[LANE_EVENTS]);
 }
 
 int main(void)
@@ -80,6 +114,8 @@ int main(void)
         cmocka_unit_test(a_lane_stores_only_what_it_changed),
         cmocka_unit_test(a_table_that_was_replaced_loses_both_checkpoints_and_stops_the_other_lane),
         cmocka_unit_test(an_earlier_worker_and_a_second_stream_are_turned_away),
+        cmocka_unit_test(a_stream_is_released_only_by_the_copy_that_claimed_last_and_stays_the_installations),
+        cmocka_unit_test(the_checkpoints_of_another_source_are_discarded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
