@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "streams/health/show.h"
 #include "streams/store/metrics.h"
 
 static void append_escaped(GString *out, const char *text)
@@ -27,7 +28,8 @@ static void append_sample(GString *out, const Metric *metric, char *const *sampl
 
 char *metrics_text(Store *store, GError **error)
 {
-    g_autoptr(GPtrArray) metrics = metrics_load(store, error);
+    g_autoptr(json_t) health = health_of_all(store, error);
+    g_autoptr(GPtrArray) metrics = health ? metrics_load(store, health, error) : NULL;
     if (!metrics)
         return NULL;
     GString *out = g_string_new(NULL);

@@ -106,6 +106,22 @@ static void write_operations(GString *out, G_GNUC_UNUSED const GPtrArray *comman
     g_string_append(out, page);
 }
 
+static void write_reasons(GString *out, G_GNUC_UNUSED const GPtrArray *commands)
+{
+    g_string_append(out, "| Kind | Health | After | Means | Next step |\n|---|---|---|---|---|\n");
+    for (Health health = HEALTH_FAILING; health > HEALTH_OK; health--) {
+        for (ReasonKind kind = REASON_NONE + 1; kind < REASON_COUNT; kind++) {
+            const ReasonRow *row = reason_row(kind);
+            g_autofree char *after =
+                row->patience ? g_strdup_printf("%u s", row->patience) : g_strdup("At once");
+            if (row->health == health)
+                g_string_append_printf(out, "| `%s` | %s | %s | %s | %c%s |\n", row->name,
+                                       health_name(health), after, row->meaning,
+                                       g_ascii_toupper(*row->next_step), row->next_step + 1);
+        }
+    }
+}
+
 static int connector_page(const char *name, GError **error)
 {
     char *page = http_connector_page(name, error);
@@ -122,11 +138,8 @@ static int manual(const Arguments *arguments, GError **error)
     static const struct {
         const char *name;
         void (*write)(GString *out, const GPtrArray *commands);
-    } forms[] = {{"man", write_roff},
-                 {"markdown", write_markdown},
-                 {"bash", write_bash},
-                 {"zsh", write_zsh},
-                 {"operations", write_operations}};
+    } forms[] = {{"man", write_roff}, {"markdown", write_markdown},     {"bash", write_bash},
+                 {"zsh", write_zsh},  {"operations", write_operations}, {"reasons", write_reasons}};
     g_autoptr(GPtrArray) commands = commands_starting("");
     for (guint i = 0; !arguments->words[1] && i < G_N_ELEMENTS(forms); i++) {
         if (g_str_equal(forms[i].name, arguments->words[0])) {
@@ -136,13 +149,15 @@ static int manual(const Arguments *arguments, GError **error)
             return EXIT_SUCCESS;
         }
     }
-    fail_as(error, ERROR_INVALID, "FORM is man, markdown, operations, bash or zsh, or connector with a NAME");
+    fail_as(error, ERROR_INVALID,
+            "FORM is man, markdown, operations, reasons, bash or zsh, or connector with a NAME");
     return EXIT_USAGE;
 }
 
 const Command MANUAL_COMMANDS[] = {
-    COMMAND("manual", "FORM [NAME]", manual,
-            "Print the manual (man, markdown, operations, connector NAME) or completions (bash, zsh).",
-            "source <(weir manual bash)"),
+    COMMAND(
+        "manual", "FORM [NAME]", manual,
+        "Print the manual (man, markdown, operations, reasons, connector NAME) or completions (bash, zsh).",
+        "source <(weir manual bash)"),
     {0},
 };

@@ -55,7 +55,7 @@ char *value_text(const json_t *object, const char *path)
     FOR_EACH_STRING(key, keys)
         value = json_object_get(value, key);
     gint64 instant;
-    if (json_is_string(value) && g_str_has_suffix(path, "At") &&
+    if (json_is_string(value) && (g_str_has_suffix(path, "At") || g_str_equal(path, "since")) &&
         instant_parse(json_string_value(value), json_string_length(value), &instant))
         return relative_time(instant);
     if (json_is_integer(value))

@@ -53,7 +53,7 @@ json_t *runs_wait(const json_t *ids, json_t *(*look_up)(gpointer context, const 
     return g_steal_pointer(&ended);
 }
 
-static gboolean show_failures(const json_t *result)
+gboolean show_failures(const json_t *result)
 {
     FOR_EACH_JSON(failure, json_object_get(result, "failures"))
         say("%s failed: %s", json_text(failure, "slug"), json_text(failure, "error"));

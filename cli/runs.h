@@ -17,3 +17,5 @@ void show_run_trouble(const json_t *run);
 int show_runs(const json_t *result);
 /* A client command whose operation returns "runIds", and that takes --wait. Takes `input`. */
 int runs_command(const Arguments *arguments, const char *operation, json_t *input, GError **error);
+/* Prints what could not be queued, and returns whether there was any. */
+gboolean show_failures(const json_t *result);

@@ -1,4 +1,5 @@
 /* weir sync … */
+#include "cli/health.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "cli/verify.h"
@@ -28,9 +29,10 @@ static int show_table_of_flows(const json_t *result, const char *when_empty)
         json_object_set_new(flow, "triggers", json_string(triggers));
     }
     say_table(flows,
-              "FLOW=slug STATE=state SOURCE=source.name DESTINATION=destination.name"
+              "FLOW=slug HEALTH=health STATE=state SOURCE=source.name DESTINATION=destination.name"
               " LAST_SUCCESS=lastSuccessAt NEXT_RUN=nextRunAt TRIGGERS=triggers",
               when_empty);
+    show_unwell(flows);
     return EXIT_SUCCESS;
 }
 
@@ -48,10 +50,11 @@ static int show_matches(const json_t *result)
 static int list(const Arguments *arguments, GError **error)
 {
     const char *search = arguments->words[0];
-    gboolean failing = flag_is_set(arguments, "failing");
-    return list_command(arguments, "flow_list", "flows",
-                        json_pack("{ss* sb}", "search", search, "failing", failing),
-                        search || failing ? show_matches : show_flows, error);
+    gboolean failing = flag_is_set(arguments, "failing"), attention = flag_is_set(arguments, "attention");
+    return list_command(
+        arguments, "flow_list", "flows",
+        json_pack("{ss* sb sb}", "search", search, "failing", failing, "attention", attention),
+        search || failing || attention ? show_matches : show_flows, error);
 }
 
 static void show_member(const char *label, const json_t *object, const char *path)
@@ -102,13 +105,13 @@ static int show_status(const json_t *status)
     say("%s: %s, %s → %s", json_text(status, "slug"), json_text(status, "state"),
         json_text(json_object_get(status, "source"), "name"),
         json_text(json_object_get(status, "destination"), "name"));
+    show_health(status);
     say("%-12s %s", "Triggers", triggers);
     show_member("Next resync", status, "nextResyncAt");
-    show_member("Error", status, "error");
     show_member("Webhook URL", status, "webhookUrl");
     show_member("Webhook", status, "webhook.state");
-    show_member("", status, "webhook.note");
-    show_member("", status, "webhook.error");
+    if (!is_among_reasons(status, json_text(json_object_get(status, "webhook"), "error")))
+        show_member("", status, "webhook.error");
     show_member("Backlog", status, "webhook.backlog");
     show_member("Set aside", status, "webhook.failed");
     show_member("Slot", status, "log.slot");
@@ -123,11 +126,9 @@ static int show_status(const json_t *status)
               "LAST_SUCCESS=lastMaterializedAt NEXT_POLL=nextPollAt",
               "No entities.");
     FOR_EACH_JSON(entity, entities) {
-        if (json_text(entity, "lastFailureError"))
+        if (!is_among_reasons(status, json_text(entity, "lastFailureError")))
             say("%s failed: %s", json_text(entity, "entity"), json_text(entity, "lastFailureError"));
-        if (json_text(entity, "logProblem"))
-            say("%s is not followed: %s", json_text(entity, "entity"), json_text(entity, "logProblem"));
-        if (json_text(entity, "drift"))
+        if (!is_among_reasons(status, json_text(entity, "drift")))
             say("%s changed: %s", json_text(entity, "entity"), json_text(entity, "drift"));
     }
     show_latest_runs(status);
@@ -202,6 +203,18 @@ static int resume(const Arguments *arguments, GError **error)
                           show_paused, error);
 }
 
+static int show_dismissed(const json_t *result)
+{
+    show_health(result);
+    return EXIT_SUCCESS;
+}
+
+static int dismiss(const Arguments *arguments, GError **error)
+{
+    return client_command(arguments, "flow_dismiss", json_pack("{ss}", "flow", arguments->words[0]),
+                          show_dismissed, error);
+}
+
 static int show_cancelled(const json_t *result)
 {
     int count = (int)json_int(result, "cancelled");
@@ -246,9 +259,12 @@ static int set(const Arguments *arguments, GError **error)
 
 const Command SYNC_COMMANDS[] = {
     COMMAND("sync ls", "[TEXT]", list, "List the running flows, or those with TEXT in their name.",
-            "weir sync ls", FLAGS(FLAG("failing", NULL, "Only those with an error")), TRUE),
+            "weir sync ls",
+            FLAGS(FLAG("failing", NULL, "Only those that are failing"),
+                  FLAG("attention", NULL, "Only those that need attention; with --failing, both")),
+            TRUE),
     COMMAND("sync status", "FLOW", status,
-            "Show a flow's entities and latest runs.\n\n"
+            "Show a flow's health, entities and latest runs.\n\n"
             "FLOW is an id, a slug, a name, or any unique part of one.",
             "weir sync status shop", FLAGS(FLAG("runs", "N", "How many runs", "10")), TRUE),
     COMMAND("sync run", "FLOW", run, "Poll a flow now.", "weir sync run shop --wait",
@@ -283,6 +299,10 @@ const Command SYNC_COMMANDS[] = {
             .is_client = TRUE),
     COMMAND("sync resume", "FLOW", resume, "Let a paused flow go on.", "weir sync resume shop",
             .is_client = TRUE),
+    COMMAND("sync dismiss", "FLOW", dismiss,
+            "Say that you have looked at a flow's rejects, set-aside events and changed schemas.\n\n"
+            "They stop asking for attention until there are new ones. Nothing is deleted.",
+            "weir sync dismiss shop", .is_client = TRUE),
     COMMAND("sync cancel", "FLOW", cancel, "Cancel a flow's queued and running runs.",
             "weir sync cancel shop", FLAGS(ENTITY_FLAG), TRUE),
     {0},

@@ -38,7 +38,7 @@ static int show_verified(const json_t *result)
               "ENTITY=entity READ=rowsRead MISSING=differences.missing EXTRA=differences.extra"
               " DIFFERENT=differences.different REJECTED=rowsRejected MS=durationMs",
               "Nothing to compare.");
-    gboolean settled = TRUE, differs = FALSE;
+    gboolean settled = !show_failures(result), differs = FALSE;
     FOR_EACH_JSON(run, runs) {
         show_rows(run);
         show_run_trouble(run);

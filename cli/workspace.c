@@ -1,5 +1,6 @@
 /* The commands about the branch: apply, status, approve and history. */
 #include "cli/client.h"
+#include "cli/health.h"
 #include "cli/output.h"
 #include "cli/show_plan.h"
 #include "planner/render/render.h"
@@ -38,6 +39,9 @@ static int show_status(const json_t *status)
         say("Pending  %s of %s%s%s", json_text(chore, "kind"), json_text(chore, "slug"),
             json_text(chore, "error") ? ": " : "",
             json_text(chore, "error") ? json_text(chore, "error") : "");
+    show_unwell(json_object_get(status, "unwell"));
+    if (json_flag(status, "moreUnwell"))
+        say("`weir sync ls --failing --attention` lists more.");
     show_problems(problems);
     if (json_is_object(held)) {
         say("%s", "");
@@ -70,8 +74,9 @@ static int history(const Arguments *arguments, GError **error)
 const Command WORKSPACE_COMMANDS[] = {
     COMMAND("apply", "", apply, "Fetch the branch and apply it now.", "git push && weir apply",
             .is_client = TRUE),
-    COMMAND("status", "", status, "Show the applied commit, problems and held steps.", "weir status --json",
-            .is_client = TRUE),
+    COMMAND("status", "", status,
+            "Show the applied commit, problems, held steps and the flows that are not well.",
+            "weir status --json", .is_client = TRUE),
     COMMAND("approve", "ID", approve, "Release the steps that the guard holds.", "weir approve 3f9c2a71be04",
             .is_client = TRUE),
     COMMAND("history", "", history, "List the applied revisions.", "weir history --json --limit 1",

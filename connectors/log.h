@@ -60,6 +60,7 @@ typedef struct {
     TableChanges *tables; /* in the order given to start() */
     guint count;
     gint64 position;      /* no transaction before it is still to come */
+    gint64 committed;     /* when its last transaction did, by the source's clock; 0 if it has none */
     gboolean altered;     /* a table's structure may have changed */
     GArray *transactions; /* the driver's own */
 } LogChanges;

@@ -143,7 +143,7 @@ static char *fields_for_period(int seconds)
     return NULL;
 }
 
-static gboolean read_interval(const char *text, Cron *cron, GError **error)
+gint64 interval_seconds(const char *text)
 {
     char *unit;
     gint64 count = g_ascii_strtoll(text, &unit, 10);
@@ -151,7 +151,13 @@ static gboolean read_interval(const char *text, Cron *cron, GError **error)
         count = 1;
     gboolean count_is_sane = count > 0 && count < 100000;
     gint64 period = count_is_sane ? count * unit_seconds(unit + strspn(unit, " ")) : 0;
-    if (period == 0 || period > 366 * DAY)
+    return period > 366 * DAY ? 0 : period;
+}
+
+static gboolean read_interval(const char *text, Cron *cron, GError **error)
+{
+    gint64 period = interval_seconds(text);
+    if (period == 0)
         return fail_as(error, ERROR_INVALID, "not an interval; write it as every 30s, 15m, 6h or 2d");
     g_autofree char *fields = fields_for_period((int)period);
     cron->period = fields ? 0 : period;

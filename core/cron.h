@@ -15,6 +15,9 @@ gboolean cron_equal(const Cron *a, const Cron *b);
  * still ticks once: a skipped time ticks at the change, a repeated one the first time round. */
 gint64 cron_next(const Cron *cron, GTimeZone *zone, gint64 after);
 
+/* The seconds in "30s", "15 minutes" or "hour", in lower case; 0 if it is no such thing, or over a year. */
+gint64 interval_seconds(const char *text);
+
 /* A zone of the tz database by its name, in any letter case. */
 GTimeZone *zone_find(const char *name, GError **error);
 /* cron_next() for a schedule and zone that were checked before, with instants in microseconds. */

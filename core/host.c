@@ -35,6 +35,12 @@ StateCopy host_state_copy(const Host *host)
     return host && host->state_copy ? host->state_copy(host) : 0;
 }
 
+void host_answered(const Host *host)
+{
+    if (host && host->answered)
+        host->answered(host);
+}
+
 gboolean host_sleep(const Host *host, gint64 duration, GError **error)
 {
     gint64 end = g_get_monotonic_time() + duration;
@@ -55,5 +61,6 @@ gboolean host_wait_fd(const Host *host, int fd, short events, guint patience, GE
         if (!host_check(host, error))
             return FALSE;
     }
-    return fail_as(error, ERROR_TRANSIENT, "no answer for %u seconds", patience);
+    fail_as(error, ERROR_TRANSIENT, "no answer for %u seconds", patience);
+    return fail_because(error, REASON_STALLED);
 }

@@ -27,6 +27,8 @@ struct Host {
     void (*report)(const Host *host, const char *activity);
     /* See host_wait_begin(). REASON_NONE ends the wait. */
     void (*waits)(const Host *host, ReasonKind kind, const char *message);
+    /* See host_answered(). */
+    void (*answered)(const Host *host);
     /* The copy of the state that this work is done for. */
     StateCopy (*state_copy)(const Host *host);
     /* Whether that stream still writes that entity to a table of that name. */
@@ -50,6 +52,9 @@ void host_report(const Host *host, const char *activity);
  * kind's patience. It is cheap, and may be said again with another message. The job's end ends it too. */
 void host_wait_begin(const Host *host, ReasonKind kind, const char *message);
 void host_wait_end(const Host *host);
+/* Says that the server has answered, so that work which is slow to bring rows is not taken to have stalled.
+ */
+void host_answered(const Host *host);
 /* 0 when there is no such callback. */
 StateCopy host_state_copy(const Host *host);
 /* Sleeps for `duration` microseconds, or until the work should stop. */

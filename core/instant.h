@@ -3,6 +3,9 @@
 
 #include <glib.h>
 
+/* PostgreSQL counts time from this one, the start of 2000. */
+#define PG_EPOCH G_GINT64_CONSTANT(946684800000000)
+
 /* "2027-01-02T03:04:05Z", with six decimals unless they are all zero. NULL outside the years 1 to 9999. */
 char *instant_format(gint64 instant);
 /* Reads ISO 8601: a date, or a date and time. No zone means UTC. */

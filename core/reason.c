@@ -1,7 +1,7 @@
 #include "core/reason.h"
 
 /* Long enough for a server to restart, and short enough to tell of an outage within a minute. */
-enum { HICCUP = 20, LONG_WAIT = 45 };
+enum { HICCUP = 20, LONG_WAIT = 40 };
 
 static const ReasonRow ROWS[REASON_COUNT] = {
     [REASON_LOCKED] = {"locked", HEALTH_FAILING, HICCUP,
@@ -16,16 +16,16 @@ static const ReasonRow ROWS[REASON_COUNT] = {
     [REASON_UNAVAILABLE] = {"unavailable", HEALTH_FAILING, HICCUP,
                             "A server cannot do the work at present, as when its disk is full",
                             "look at the server and its log; Weir keeps trying"},
-    [REASON_THROTTLED] = {"throttled", HEALTH_FAILING, HICCUP,
+    [REASON_THROTTLED] = {"throttled", HEALTH_FAILING, LONG_WAIT,
                           "The provider refuses requests because there have been too many",
                           "poll less often, or raise the quota; Weir keeps trying"},
     [REASON_DENIED] = {"denied", HEALTH_FAILING, 0, "A credential was refused, or a grant is missing",
-                       "grant what is missing, or mend the credential with `weir connection edit`"},
+                       "grant what is missing, or mend the credential with `weir connection update`"},
     [REASON_MISSING] = {"missing", HEALTH_FAILING, 0, "A table or entity that the flow needs is not there",
                         "make it again, or take it out of the flow"},
     [REASON_INVALID] = {"invalid", HEALTH_FAILING, 0,
                         "The flow, a connection or a table cannot work as it is set up",
-                        "change what the message names"},
+                        "mend the flow, the connection or the table"},
     [REASON_BAD_DATA] = {"bad-data", HEALTH_FAILING, 0, "A value stops a whole read or write",
                          "mend the value, or the constraint or trigger that refuses it"},
     [REASON_CONFLICT] = {"conflict", HEALTH_FAILING, HICCUP,
@@ -46,12 +46,12 @@ static const ReasonRow ROWS[REASON_COUNT] = {
     [REASON_STALLED] = {"stalled", HEALTH_FAILING, LONG_WAIT,
                         "Work is in hand, but the source or the destination has gone silent",
                         "look at what that server is doing, and at the network to it"},
-    [REASON_NO_WORKER] = {"no-worker", HEALTH_FAILING, LONG_WAIT,
-                          "The stream's work is due, and no worker takes it",
-                          "see what holds the workers with `weir sync ls`, or raise `--workers`"},
+    [REASON_NO_WORKER] =
+        {"no-worker", HEALTH_FAILING, LONG_WAIT, "The stream's work is due, and no worker takes it",
+         "see what is running with `weir sync ls`, or raise `--workers` or the limits on runs"},
     [REASON_NOT_FOLLOWED] = {"not-followed", HEALTH_FAILING, 0,
                              "A table's changes are not taken from the log",
-                             "mend what the message names; the table is then read again"},
+                             "mend the table; Weir then reads it again"},
     [REASON_LOG_GAP] = {"log-gap", HEALTH_FAILING, 0, "The log lacks some of a table's changes",
                         "wait for the read that mends it"},
     [REASON_NO_LOG_ROOM] = {"no-log-room", HEALTH_FAILING, 0,
@@ -66,15 +66,17 @@ static const ReasonRow ROWS[REASON_COUNT] = {
     [REASON_STALE] = {"stale", HEALTH_FAILING, 0,
                       "An entity has been behind its source for longer than `freshness`",
                       "mend the stream's other reasons, poll more often, or raise `freshness`"},
+    [REASON_FAILED] = {"failed", HEALTH_FAILING, 0, "Work failed under another version of Weir",
+                       "see what the next try says"},
 
     [REASON_REJECTS] = {"rejects", HEALTH_ATTENTION, 0,
                         "Some rows could not be read or stored, and were left out",
-                        "mend the rows, then run `weir sync backfill`"},
+                        "mend them and run `weir sync backfill`, or run `weir sync dismiss`"},
     [REASON_SET_ASIDE] =
         {"set-aside", HEALTH_ATTENTION, 0, "Some webhook events could not be applied, and wait",
-         "see them with `weir webhook events`, mend the cause, then run `weir webhook retry`"},
+         "see them with `weir webhook events`, then run `weir webhook retry` or `weir sync dismiss`"},
     [REASON_SCHEMA_CHANGED] = {"schema-changed", HEALTH_ATTENTION, 0, "The source's columns have changed",
-                               "check what reads the table"},
+                               "check what reads the table, then run `weir sync dismiss`"},
     [REASON_LOG_KEPT] = {"log-kept", HEALTH_ATTENTION, 0,
                          "The source keeps over half of `live.log_limit` for the stream",
                          "resume or mend the stream, or end the source's oldest transaction"},
@@ -85,12 +87,18 @@ static const ReasonRow ROWS[REASON_COUNT] = {
     [REASON_HELD] = {"held", HEALTH_ATTENTION, 0, "A change to the flow, or its teardown, waits for approval",
                      "see it with `weir status`, then run `weir approve` or revert the commit"},
     [REASON_QUEUED] = {"queued", HEALTH_ATTENTION, LONG_WAIT,
-                       "The stream's reads wait their turn behind those of others",
+                       "The stream's work waits its turn in a long queue",
                        "raise `--workers`, or spread the schedules"},
-    [REASON_SLOW] = {"slow", HEALTH_ATTENTION, LONG_WAIT,
-                     "An entity's first load has gone silent, perhaps to sort or to build a key",
-                     "if it lasts, look at what that server is doing"},
 };
+
+const char *health_name(Health health)
+{
+    static const char *const NAMES[] = {[HEALTH_OK] = "ok",
+                                        [HEALTH_ATTENTION] = "attention",
+                                        [HEALTH_FAILING] = "failing",
+                                        [HEALTH_PAUSED] = "paused"};
+    return NAMES[health];
+}
 
 const ReasonRow *reason_row(ReasonKind kind)
 {

@@ -18,7 +18,7 @@
  *       condition_clear(store, key, error);
  *
  * A message gives the cause, and the next step where it knows a better one than the table's. To add a kind,
- * add its name here and its row there. */
+ * add its name here and its row there, and put what `weir manual reasons` prints in docs/health.md. */
 #pragma once
 
 #include <glib.h>
@@ -48,6 +48,7 @@ typedef enum {
     REASON_NO_SECRET,
     REASON_NO_SUBSCRIPTION,
     REASON_STALE,
+    REASON_FAILED,
 
     REASON_REJECTS,
     REASON_SET_ASIDE,
@@ -56,13 +57,14 @@ typedef enum {
     REASON_LOG_LEFT,
     REASON_HELD,
     REASON_QUEUED,
-    REASON_SLOW,
 
     REASON_COUNT,
 } ReasonKind;
 
-/* From best to worst. */
-typedef enum { HEALTH_OK, HEALTH_ATTENTION, HEALTH_FAILING } Health;
+/* From best to worst, but that a pause hides the others. */
+typedef enum { HEALTH_OK, HEALTH_ATTENTION, HEALTH_FAILING, HEALTH_PAUSED } Health;
+
+const char *health_name(Health health);
 
 typedef struct {
     const char *name; /* as it is stored and shown */

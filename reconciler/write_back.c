@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "core/digest.h"
+#include "core/log.h"
 #include "core/printable.h"
 #include "planner/flow/edit.h"
 #include "reconciler/internal.h"
@@ -145,6 +146,8 @@ void write_back_subscription_ids(Reconciler *reconciler)
     const char *slug;
     json_t *id;
     json_object_foreach(ids, slug, id) {
+        g_auto(LogScope) scope = log_scope();
+        log_field("flow", json_string(slug));
         g_autoptr(GError) error = NULL;
         g_autoptr(json_t) changes = json_pack("{sO}", "live.provider_webhook_id", id);
         g_autoptr(json_t) result =

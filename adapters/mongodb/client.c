@@ -15,8 +15,10 @@ gboolean mongo_fail(const bson_error_t *cause, GError **error)
         return fail_as(error, ERROR_DENIED,
                        "MongoDB refused the login; check the user, password and authSource in the"
                        " connection's `url`");
-    if (cause->domain != MONGOC_ERROR_SERVER && cause->domain != MONGOC_ERROR_WRITE_CONCERN)
-        return fail_as(error, ERROR_TRANSIENT, "MongoDB could not be reached: %s", cause->message);
+    if (cause->domain != MONGOC_ERROR_SERVER && cause->domain != MONGOC_ERROR_WRITE_CONCERN) {
+        fail_as(error, ERROR_TRANSIENT, "MongoDB could not be reached: %s", cause->message);
+        return fail_because(error, REASON_UNREACHABLE);
+    }
     if (cause->code == CODE_UNAUTHORIZED)
         return fail_as(error, ERROR_DENIED,
                        "MongoDB denied permission; the connection's user needs the readWrite role on the"

@@ -3,9 +3,10 @@ import { action, ask } from "./actions.js";
 import { call } from "./api.js";
 import { h } from "./dom.js";
 import { counted, prose, shortCommit, when } from "./format.js";
+import { healthBadge, worstReason } from "./health.js";
 import { live, paged } from "./live.js";
 import { planView, problemList } from "./plan.js";
-import { address, badge, card, checkbox, empty, facts, heading, link, notice, remark, table } from "./widgets.js";
+import { address, card, checkbox, empty, facts, heading, link, notice, remark, table } from "./widgets.js";
 
 const PAGE = 50;
 /** @type {Record<string, string>} */
@@ -55,8 +56,8 @@ function streamTable(flows) {
     ["Stream", (flow) => [
       link(address("streams", flow.slug), flow.name, "name"),
       h("p", "hint", `${flow.source.name} → ${flow.destination.name}`, flow.destination.schema && ` / ${flow.destination.schema}`),
-      remark("bad", flow.error)]],
-    ["Health", (flow) => badge(flow.state)],
+      worstReason(flow)]],
+    ["Health", healthBadge],
     ["Last synced", (flow) => when(flow.lastSuccessAt)],
     ["Next run", (flow) => when(flow.state === "paused" ? null : flow.nextRunAt, "–")],
     ["Triggers", triggerTags],
@@ -83,7 +84,7 @@ export function overviewPage() {
       if (flows.length) return streamTable(flows);
       if (search.value.trim()) return empty("No stream matches", "Search looks at names and slugs.");
       if (!isFirst) return empty("No more streams", "The page before was the last.");
-      return failing.checked ? empty("Nothing is failing", "No stream has an error.") : noStreams();
+      return failing.checked ? empty("Nothing is failing", "Every stream is delivering, or paused.") : noStreams();
     });
   search.oninput = failing.onchange = list.restart;
   return [

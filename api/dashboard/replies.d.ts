@@ -5,6 +5,7 @@ type Paged<T> = T & { next: string | number | null };
 
 interface Schedule { cron: string; timezone: string }
 interface Problem { path: string; line: number; column: number; reason: string }
+interface Reason { kind: string; health: "attention" | "failing"; entity: string | null; since: string; message: string }
 interface Change { field: string; from: unknown; to: unknown }
 interface Effect { slug: string; entity: string | null; kind: string; destructive: boolean; summary: string; table?: string; rows?: number }
 interface Commit { commit: string | null; pullRequest?: string; warning?: string; applied?: boolean }
@@ -54,7 +55,8 @@ interface FlowSummary {
   slug: string;
   name: string;
   state: string;
-  error: string | null;
+  health: "ok" | "attention" | "failing" | "paused";
+  reasons: Reason[];
   source: { connectionId: string; name: string; connector: string };
   destination: { connectionId: string; name: string; schema: string | null };
   triggers: { log: boolean; poll: Schedule | null; webhook: boolean; resync: Schedule | null };
@@ -153,6 +155,7 @@ interface Replies {
   list_runs: { runs: Run[] };
   flow_differences: { entities: (Run & { rows: { kind: string; key: string[] }[] })[] };
   flow_pause: unknown;
+  flow_dismiss: unknown;
   flow_resume: unknown;
   flow_cancel: unknown;
   flow_runs: Paged<{ runs: Run[] }>;

@@ -5,6 +5,7 @@ import { activityChart } from "./chart.js";
 import { h } from "./dom.js";
 import { entitiesCard, sharedMessages } from "./entities.js";
 import { count, counted, prose, when } from "./format.js";
+import { healthBadge, reasonNotices } from "./health.js";
 import { historyCard } from "./history.js";
 import { live } from "./live.js";
 import { takesOnlyEvents } from "./modes.js";
@@ -49,19 +50,18 @@ function statusLine({ lastPollAt, lastResyncAt, log, nextRunAt, state, webhook }
 
 /** @param {FlowStatus} status */
 function summary(status) {
-  const { name, slug, source, destination, state, error, log, webhook } = status;
+  const { name, slug, source, destination, state, log } = status;
   const route = [
     link(address("connections", source.connectionId), source.name), " → ",
     link(address("connections", destination.connectionId), destination.name), " · ", h("code", "", slug)];
   return h("div", "stack wide",
-    heading(name, route, controls(status), badge(state)),
+    heading(name, route, controls(status), healthBadge(status)),
     statusLine(status),
     state === "paused" && notice("warn", h("strong", "", "Paused. "), "Nothing runs until it is resumed. Webhooks are still accepted, and wait.",
       log && prose(" The source keeps its log meanwhile. Past `live.log_limit` and an hour, that is given up and the tables are read again; an append table would lose the versions in between.")),
-    error && notice("bad", prose(error)),
+    reasonNotices(status),
     log?.sql && notice("plain", "The log needs this in the source's database. Run it there as a superuser.", h("pre", { tabindex: 0 }, log.sql)),
     log?.loss && notice("plain", "The log had a gap ", when(log.lostAt), ": ", prose(log.loss), "."),
-    webhook?.error && notice("bad", h("strong", "", "Events cannot be applied. "), prose(webhook.error)),
     sharedMessages(status.entities, (entity) => entity.warning).map((message) => notice("warn", message)));
 }
 

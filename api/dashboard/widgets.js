@@ -7,7 +7,7 @@ const STATES = {
   active: ["good"], succeeded: ["good"], applied: ["good"], ok: ["good", "Working"],
   running: ["busy"], queued: ["busy"], pending: ["busy"],
   error: ["bad", "Failing"], failed: ["bad"],
-  paused: ["warn"], held: ["warn"], awaiting_key: ["warn", "Needs its secret"], "needs-secret": ["warn", "Needs its secret"],
+  attention: ["warn", "Needs attention"], paused: ["warn"], held: ["warn"], awaiting_key: ["warn", "Needs its secret"], "needs-secret": ["warn", "Needs its secret"],
 };
 
 /** @param {string} state */

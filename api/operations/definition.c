@@ -3,7 +3,7 @@
 
 #include "api/operations/handlers.h"
 #include "reconciler/workspace.h"
-#include "streams/store/status.h"
+#include "streams/health/show.h"
 #include "streams/store/streams.h"
 
 static char *camel_case(const char *name)
@@ -53,7 +53,8 @@ static json_t *nested_definition(const Flow *flow)
 HANDLER(flow_read_handler)
 {
     g_autoptr(LiveStream) live = stream_load(call->store, call->stream_id, "", error);
-    g_autoptr(json_t) summary = live ? stream_summary(call->store, call->stream_id, error) : NULL;
+    g_autoptr(json_t) summary =
+        live ? health_add(call->store, stream_summary(call->store, call->stream_id, error), error) : NULL;
     g_autoptr(json_t) status = summary ? reconciler_status(call->controller->reconciler, error) : NULL;
     if (!status)
         return NULL;

@@ -1,22 +1,26 @@
 #include "api/operations/handlers.h"
+#include "streams/health/show.h"
 #include "streams/run/dispatch.h"
 #include "streams/run/inspect.h"
 #include "streams/run/takeover.h"
 #include "streams/store/entities.h"
+#include "streams/store/findings.h"
 #include "streams/store/jobs.h"
 #include "streams/store/runs.h"
-#include "streams/store/status.h"
 
 HANDLER(flow_list_handler)
 {
     StreamFilter filter = {json_text(call->input, "after"), json_text(call->input, "search"),
-                           json_flag(call->input, "failing"), json_int(call->input, "limit")};
-    return reply_page(call, "flows", "slug", streams_list(call->store, &filter, error));
+                           json_flag(call->input, "failing"), json_flag(call->input, "attention"),
+                           json_int(call->input, "limit")};
+    return reply_page(call, "flows", "slug", health_list(call->store, &filter, error));
 }
 
 HANDLER(flow_status_handler)
 {
-    json_t *status = stream_status(call->store, call->stream_id, json_int(call->input, "executions"), error);
+    json_t *status = health_add(
+        call->store, stream_status(call->store, call->stream_id, json_int(call->input, "executions"), error),
+        error);
     gboolean has_backlog = json_int(json_object_get(status, "webhook"), "backlog") > 0;
     g_autoptr(json_t) backlog = has_backlog ? stream_backlog(call->store, call->stream_id, NULL) : NULL;
     FOR_EACH_JSON(entity, json_object_get(status, "entities"))
@@ -59,15 +63,16 @@ static json_t *queue_runs(const OperationCall *call, const char *kind, json_t *s
     gint64 newest;
     if (!runs_newest_id(call->store, &newest, error))
         return NULL;
+    g_autoptr(json_t) failures = json_array();
     json_t *runs = dispatch_manual(call->store, call->stream_id, json_object_get(call->input, "entities"),
-                                   kind, skipped, error);
+                                   kind, skipped, failures, error);
     if (!runs)
         return NULL;
     gboolean joined = FALSE;
     FOR_EACH_JSON(run, runs)
         joined |= json_integer_value(run) <= newest;
-    return json_pack("{ss sO? so sb}", "id", call->stream_id, "runId", json_array_get(runs, 0), "runIds",
-                     runs, "resumed", joined);
+    return json_pack("{ss sO? so sb sO}", "id", call->stream_id, "runId", json_array_get(runs, 0), "runIds",
+                     runs, "resumed", joined, "failures", failures);
 }
 
 HANDLER(flow_run)
@@ -136,6 +141,13 @@ HANDLER(flow_pause)
 HANDLER(flow_resume)
 {
     return set_paused(call, FALSE, error);
+}
+
+HANDLER(flow_dismiss)
+{
+    if (!findings_dismiss(call->store, call->stream_id, error))
+        return NULL;
+    return health_add(call->store, stream_summary(call->store, call->stream_id, error), error);
 }
 
 HANDLER(flow_cancel)

@@ -47,6 +47,7 @@ HANDLER(flow_takeover);
 HANDLER(workspace_takeover);
 HANDLER(flow_pause);
 HANDLER(flow_resume);
+HANDLER(flow_dismiss);
 HANDLER(flow_cancel);
 HANDLER(flow_runs);
 HANDLER(flow_activity);

@@ -2,10 +2,16 @@
 #include "api/describe.h"
 #include "api/mcp/protocol.h"
 #include "api/operations/handlers.h"
+#include "streams/health/show.h"
 
 HANDLER(workspace_status)
 {
-    return reconciler_status(call->controller->reconciler, error);
+    g_autoptr(json_t) status = reconciler_status(call->controller->reconciler, error);
+    json_t *health = status ? health_overview(call->store, error) : NULL;
+    if (!health)
+        return NULL;
+    json_object_update_new(status, health);
+    return g_steal_pointer(&status);
 }
 
 HANDLER(workspace_plan)

@@ -59,12 +59,14 @@ static Source *open_source(const Connector *connector, const json_t *config, con
 static gboolean fail_with_next_step(const Query *query, GError **cause, GError **error)
 {
     const char *message = (*cause)->message;
-    if (error_is(*cause, ERROR_DENIED))
-        return fail_as(error, ERROR_INVALID, "%s; %s", message,
-                       strstr(message, "row-level security")
-                           ? "give the connection's role BYPASSRLS, or read a view whose owner has it"
-                           : "grant the connection's role what it lacks, such as USAGE on the schema and "
-                             "SELECT on the table");
+    if (error_is(*cause, ERROR_DENIED)) {
+        fail_as(error, ERROR_INVALID, "%s; %s", message,
+                strstr(message, "row-level security")
+                    ? "give the connection's role BYPASSRLS, or read a view whose owner has it"
+                    : "grant the connection's role what it lacks, such as USAGE on the schema and "
+                      "SELECT on the table");
+        return fail_because(error, REASON_DENIED);
+    }
     if (query && error_is(*cause, ERROR_NOT_FOUND))
         return fail_as(error, ERROR_INVALID, "%s; correct the query", message);
     return fail_with(error, cause);

@@ -149,8 +149,9 @@ static gboolean fail_transfer(CURLcode code, const char *reason, const Download 
         return fail_as(error, ERROR_TRANSIENT, "the reply is larger than the limit of %zu MiB",
                        download->max_bytes >> 20);
     gboolean lasting = code == CURLE_URL_MALFORMAT || code == CURLE_PEER_FAILED_VERIFICATION;
-    return fail_as(error, lasting ? ERROR_INVALID : ERROR_TRANSIENT, "%s",
-                   *reason ? reason : curl_easy_strerror(code));
+    fail_as(error, lasting ? ERROR_INVALID : ERROR_TRANSIENT, "%s",
+            *reason ? reason : curl_easy_strerror(code));
+    return fail_because(error, lasting ? REASON_INVALID : REASON_UNREACHABLE);
 }
 
 HttpReply *http_send(HttpClient *client, const HttpRequest *request, GError **error)

@@ -12,7 +12,7 @@ typedef struct {
     const RetryPolicy *policy;
     guint faults, throttles;
     gint64 throttled_for;
-    gboolean reported;
+    gboolean reported, is_held_up;
 } Tries;
 
 gint64 http_read_wait(const char *seconds)
@@ -53,14 +53,25 @@ static void report(Tries *tries, const char *activity)
     tries->reported = activity != NULL;
 }
 
+static void tell_of_wait(Tries *tries, ReasonKind kind, const char *message)
+{
+    tries->is_held_up = TRUE;
+    host_wait_begin(tries->policy->host, kind, message);
+}
+
 static gboolean wait_throttled(Tries *tries, gint64 wait, GError **error)
 {
     tries->throttled_for += wait;
-    if (tries->throttled_for > MAX_THROTTLED)
-        return fail_as(error, ERROR_TRANSIENT,
-                       "throttled by the provider for another %.0f s;"
-                       " if this keeps happening, lower the connection's max_requests_per_second",
-                       (double)wait / G_USEC_PER_SEC);
+    if (tries->throttled_for > MAX_THROTTLED) {
+        fail_as(error, ERROR_TRANSIENT,
+                "throttled by the provider for another %.0f s;"
+                " if this keeps happening, lower the connection's max_requests_per_second",
+                (double)wait / G_USEC_PER_SEC);
+        return fail_because(error, REASON_THROTTLED);
+    }
+    /* One wait is how a quota works. A second means that waiting has not helped. */
+    if (tries->reported)
+        tell_of_wait(tries, REASON_THROTTLED, "the provider keeps asking Weir to wait");
     report(tries, "throttled");
     return host_sleep(tries->policy->host, wait, error);
 }
@@ -137,6 +148,8 @@ static HttpReply *send_until_final(HttpClient *client, const HttpRequest *reques
                 fail_with(error, &failure);
             return g_steal_pointer(&reply);
         }
+        if (failure)
+            tell_of_wait(tries, error_reason(failure), failure->message);
         gboolean waited = kind == REPLY_THROTTLED
                               ? hold(tries, wait, error)
                               : host_sleep(tries->policy->host, backoff(tries->faults++), error);
@@ -151,5 +164,8 @@ HttpReply *http_send_retrying(HttpClient *client, const HttpRequest *request, co
     Tries tries = {.policy = policy};
     HttpReply *reply = send_until_final(client, request, &tries, error);
     report(&tries, NULL);
+    if (tries.is_held_up)
+        host_wait_end(policy->host);
+    host_answered(policy->host);
     return reply;
 }

@@ -55,7 +55,9 @@ static gboolean check_url(const char *url, GError **error)
 
 static ErrorCode code_for_refusal(const char *message)
 {
-    if (strstr(message, "authentication failed") || strstr(message, "no password supplied"))
+    if (g_regex_match_simple(
+            "authentication failed|no password supplied|not permitted to log in|permission denied for database|pg_hba.conf",
+            message, 0, 0))
         return ERROR_DENIED;
     gboolean misnamed = strstr(message, "does not exist") || strstr(message, "no such database");
     return misnamed ? ERROR_INVALID : ERROR_TRANSIENT;

@@ -4,7 +4,6 @@
 
 #include "core/instant.h"
 
-#define PG_EPOCH G_GINT64_CONSTANT(946684800000000)
 enum { OVERLAP_MINUTES = 15, OVERLAP_NUMBERS = 10000 };
 
 gboolean cursor_type_fits(Type type)

@@ -1,5 +1,6 @@
 {{- if .Values.alerts.enabled }}
 {{- $own := printf "{namespace=%q, job=%q}" .Release.Namespace (include "weir.name" .) }}
+{{- $reason := printf "weir_stream_reason{namespace=%q, job=%q" .Release.Namespace (include "weir.name" .) }}
 {{- $stale := int .Values.alerts.staleSeconds }}
 {{- $stream := "{{ $labels.stream }}" }}
 {{- /* Every replica reports the same figures, so each rule takes their maximum and fires once. */}}
@@ -22,17 +23,23 @@ spec:
           labels: { severity: critical }
           annotations:
             summary: No replica of Weir reports. Look at its pods and at the state database.
+        - alert: WeirStreamFailing
+          expr: {{ $each }} (weir_stream_failing{{ $own }}) == 1
+          for: 5m
+          labels: { severity: warning }
+          annotations:
+            summary: Stream {{ $stream }} is not delivering. Run `weir sync status {{ $stream }}`.
         # Age alone would fire for every daily or manual stream.
         - alert: WeirStreamStale
           expr: |
             {{ $each }} (
               weir_stream_last_success_age_seconds{{ $own }} > {{ $stale }}
-              and (weir_stream_failing{{ $own }} == 1 or weir_stream_oldest_read_age_seconds{{ $own }} > {{ $stale }})
-              unless weir_stream_paused{{ $own }} == 1)
+              and weir_stream_oldest_read_age_seconds{{ $own }} > {{ $stale }}
+              unless weir_stream_paused{{ $own }} == 1 unless weir_stream_failing{{ $own }} == 1)
           for: 15m
           labels: { severity: warning }
           annotations:
-            summary: Stream {{ $stream }} is failing or overdue. Run `weir sync status {{ $stream }}`.
+            summary: Stream {{ $stream }} is overdue. Run `weir sync status {{ $stream }}`.
         - alert: WeirRevisionStuck
           expr: {{ $all }} (weir_revision_behind{{ $own }} == 1 or weir_problems{{ $own }} > 0 or weir_held_steps{{ $own }} > 0)
           for: 15m
@@ -50,7 +57,7 @@ spec:
           annotations:
             summary: Events of {{ $stream }} are waiting and not going down. Run `weir sync status {{ $stream }}`.
         - alert: WeirEventsSetAside
-          expr: {{ $each }} (weir_inbox_failed{{ $own }}) > 0
+          expr: {{ $each }} ({{ $reason }}, kind="set-aside"})
           for: 15m
           labels: { severity: warning }
           annotations:
@@ -62,8 +69,15 @@ spec:
           annotations:
             summary: The source of {{ $stream }} keeps WAL for it, and its disk may fill. Resume, mend or remove the stream.
         - alert: WeirRowsRejected
-          expr: {{ $each }} (increase(weir_rows_rejected_total{{ $own }}[1h])) > 0
+          expr: {{ $each }} ({{ $reason }}, kind="rejects"})
           labels: { severity: warning }
           annotations:
             summary: The destination of {{ $stream }} could not hold some rows. They are in its table _weir_rejects.
+        # The kinds that are left out have alerts of their own.
+        - alert: WeirStreamNeedsAttention
+          expr: {{ $each }} ({{ $reason }}, health="attention", kind!~"rejects|set-aside|held"})
+          for: 15m
+          labels: { severity: info }
+          annotations:
+            summary: Someone should look at stream {{ $stream }}. Run `weir sync status {{ $stream }}`.
 {{- end }}

@@ -70,6 +70,9 @@ const Field QUERY_FIELDS[] = {
 const Field FLOW_FIELDS[] = {
     FIELD("name", TEXT, DISPLAY, "Shown beside the slug.", .most = 200),
     FIELD("aliases", SET, RECORDED, "Former slugs. The flow takes over a stream whose file is gone."),
+    FIELD(
+        "freshness", DURATION, DISPLAY,
+        "The flow is [failing](health.md#freshness) when an entity has been behind its source for longer, such as `2h`."),
 
     FIELD("source.connection_id", TEXT, REREAD, "A connection's name or id.", .required = TRUE),
     FIELD("source.type", CHOICE, REREAD, "`database` reads one `query` in place of entities.",

@@ -12,8 +12,9 @@ typedef enum {
     KIND_SIZE, /* of bytes, kept as it is written */
     KIND_SCHEDULE,
     KIND_ZONE,
-    KIND_SET,  /* names in no particular order */
-    KIND_LIST, /* names in order */
+    KIND_DURATION, /* kept as a number and a letter: 90s, 15m, 2h or 1d */
+    KIND_SET,      /* names in no particular order */
+    KIND_LIST,     /* names in order */
     KIND_ITEMS,
     KIND_ANY,
 } FieldKind;

@@ -67,6 +67,23 @@ static json_t *read_zone(const char *text, GError **error)
     return zone ? json_string(g_time_zone_get_identifier(zone)) : NULL;
 }
 
+static json_t *read_duration(const char *text, GError **error)
+{
+    g_autofree char *lower = g_ascii_strdown(text, -1);
+    gint64 seconds = g_ascii_isdigit(*lower) ? interval_seconds(lower) : 0;
+    if (seconds == 0)
+        return fail_null(error, ERROR_INVALID,
+                         "`%s` is not a time of up to a year; write it as 90s, 15m, 2h or 1d", text);
+    static const struct {
+        gint64 seconds;
+        char letter;
+    } UNITS[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    guint unit = 0;
+    while (seconds % UNITS[unit].seconds != 0)
+        unit++;
+    return json_sprintf("%d%c", (int)(seconds / UNITS[unit].seconds), UNITS[unit].letter);
+}
+
 static json_t *read_scalar(const Field *field, const Node *node, GError **error)
 {
     if (node->kind != NODE_SCALAR)
@@ -89,6 +106,8 @@ static json_t *read_scalar(const Field *field, const Node *node, GError **error)
         return read_size(field, text, error);
     case KIND_SCHEDULE:
         return read_schedule(node, text, error);
+    case KIND_DURATION:
+        return read_duration(text, error);
     case KIND_ZONE:
         return read_zone(text, error);
     default:

@@ -92,7 +92,7 @@ static void append_row(GString *out, const Field *field)
         [KIND_TEXT] = "text",     [KIND_CHOICE] = "",           [KIND_FLAG] = "on, off",
         [KIND_NUMBER] = "number", [KIND_SCHEDULE] = "schedule", [KIND_ZONE] = "time zone",
         [KIND_SET] = "names",     [KIND_LIST] = "names",        [KIND_ITEMS] = "list, below",
-        [KIND_SIZE] = "size",     [KIND_ANY] = "anything"};
+        [KIND_SIZE] = "size",     [KIND_DURATION] = "duration", [KIND_ANY] = "anything"};
     g_autoptr(GString) values = g_string_new(field->choices ? field->choices : kinds[field->kind]);
     if (field->choices)
         g_string_replace(values, " ", ", ", 0);

@@ -1,8 +1,15 @@
 #include "streams/health/watcher.h"
 
+#include "streams/health/announce.h"
+#include "streams/store/runs.h"
+
 enum {
     LOOK_EVERY = G_USEC_PER_SEC,
     SHORTEST_WAIT = G_USEC_PER_SEC, /* that is worth storing */
+    /* Judging takes longer when thousands of streams are unwell, and is then done less often. */
+    JUDGE_EVERY = 2 * G_USEC_PER_SEC,
+    JUDGE_AT_LEAST_EVERY = 10 * G_USEC_PER_SEC,
+    REST_FOR_EACH_UNIT_OF_WORK = 50,
 };
 
 /* A job in hand. */
@@ -17,7 +24,8 @@ struct Watcher {
     GMutex lock; /* for the rest. It is never held during a call to the state database */
     GCond woken;
     gboolean stopping;
-    GHashTable *jobs; /* each Watched, by its worker's Pulse */
+    GHashTable *jobs;   /* each Watched, by its worker's Pulse */
+    GHashTable *takers; /* the names of the crews that have taken a job since that was last stored */
 };
 
 static void watched_free(gpointer data)
@@ -30,13 +38,13 @@ static void watched_free(gpointer data)
 static Watched *watched_new(gint64 id, gint64 fence, const Wait *wait)
 {
     Watched *job = g_new(Watched, 1);
-    *job = (Watched){id, fence, {wait->kind, g_strdup(wait->message), wait->since}};
+    *job = (Watched){id, fence, wait_copy(wait)};
     return job;
 }
 
 static gboolean is_same_wait(const Wait *one, const Wait *other)
 {
-    return one->kind == other->kind && one->since == other->since &&
+    return one->kind == other->kind && one->since == other->since && one->allowed == other->allowed &&
            g_strcmp0(one->message, other->message) == 0;
 }
 
@@ -69,6 +77,29 @@ static gboolean store_waits(Watcher *watcher, gboolean all, GError **error)
     return TRUE;
 }
 
+static gboolean store_takings(Watcher *watcher, GError **error)
+{
+    g_mutex_lock(&watcher->lock);
+    g_autoptr(GList) crews = g_hash_table_get_keys(watcher->takers);
+    g_hash_table_remove_all(watcher->takers);
+    g_mutex_unlock(&watcher->lock);
+    for (const GList *crew = crews; crew; crew = crew->next)
+        if (!taking_save(watcher->store, crew->data, error))
+            return FALSE;
+    return TRUE;
+}
+
+static gboolean judge_if_due(Watcher *watcher, gint64 *due, GError **error)
+{
+    gint64 started = g_get_monotonic_time();
+    if (started < *due)
+        return TRUE;
+    gboolean ok = store_takings(watcher, error) && health_announce(watcher->store, error);
+    gint64 took = g_get_monotonic_time() - started;
+    *due = started + CLAMP(took * REST_FOR_EACH_UNIT_OF_WORK, JUDGE_EVERY, JUDGE_AT_LEAST_EVERY);
+    return ok;
+}
+
 /* Returns FALSE when it is time to stop. */
 static gboolean rest(Watcher *watcher)
 {
@@ -79,13 +110,17 @@ static gboolean rest(Watcher *watcher)
     return !watcher->stopping;
 }
 
+/* It looks once more as it stops, for what `weir serve --once` has changed. */
 static gpointer watch(gpointer data)
 {
     Watcher *watcher = data;
-    gboolean ok = TRUE;
-    while (rest(watcher)) {
+    gint64 judging_due = 0;
+    for (gboolean ok = TRUE, goes_on = TRUE; goes_on;) {
         g_autoptr(GError) error = NULL;
-        ok = store_waits(watcher, !ok, &error);
+        goes_on = rest(watcher);
+        if (!goes_on && ok)
+            judging_due = 0;
+        ok = store_waits(watcher, !ok, &error) && judge_if_due(watcher, &judging_due, &error);
         if (!ok)
             g_debug("cannot watch the streams' health: %s", error->message);
     }
@@ -97,6 +132,7 @@ Watcher *watcher_start(Store *store)
     Watcher *watcher = g_new0(Watcher, 1);
     watcher->store = store;
     watcher->jobs = g_hash_table_new_full(NULL, NULL, NULL, watched_free);
+    watcher->takers = g_hash_table_new(g_str_hash, g_str_equal);
     watcher->thread = g_thread_new("watcher", watch, watcher);
     return watcher;
 }
@@ -109,18 +145,23 @@ void watcher_stop(Watcher *watcher)
     g_mutex_unlock(&watcher->lock);
     g_thread_join(watcher->thread);
     g_hash_table_unref(watcher->jobs);
+    g_hash_table_unref(watcher->takers);
     g_free(watcher);
 }
 
-void watcher_begin_job(Watcher *watcher, Links *links, const Job *job)
+void watcher_begin_job(Watcher *watcher, Links *links, const char *crew, const Job *job)
 {
     pulse_reset(links->pulse);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watcher->lock);
     g_hash_table_insert(watcher->jobs, links->pulse, watched_new(job->id, job->fence, &(Wait){0}));
+    g_hash_table_add(watcher->takers, (gpointer)crew);
 }
 
-void watcher_end_job(Watcher *watcher, const Links *links)
+void watcher_end_job(Watcher *watcher, const Links *links, const Job *job)
 {
+    guint silence = pulse_longest_silence(links->pulse);
+    if (job->run_id && silence)
+        run_save_silence(watcher->store, job->run_id, silence);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watcher->lock);
     g_hash_table_remove(watcher->jobs, links->pulse);
 }

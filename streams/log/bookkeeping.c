@@ -1,4 +1,5 @@
 /* Keeps what the follower knows equal to what state has of it. */
+#include "core/log.h"
 #include "core/strv.h"
 #include "streams/log/follower.h"
 #include "streams/store/following.h"
@@ -26,6 +27,8 @@ gboolean follower_save_table(Follower *follower, Followed *table, json_t *follow
 gboolean follower_save_gap(Follower *follower, Followed *table, Gap gap, const char *cause, GError **error)
 {
     g_autofree char *shown = cause ? g_strconcat(cause, ", so the table is being read again", NULL) : NULL;
+    g_auto(LogScope) scope = log_scope();
+    log_field("entity", json_string(table->name));
     if (cause)
         g_warning("%s: %s: %s", follower->links->slug, table->name, shown);
     table->loaded = FALSE;
@@ -33,18 +36,14 @@ gboolean follower_save_gap(Follower *follower, Followed *table, Gap gap, const c
                               error);
 }
 
-static char *problems_text(const Follower *follower)
+/* {entity: why it is not followed} */
+static json_t *problems_of(const Follower *follower)
 {
     g_autoptr(json_t) problems = json_copy(follower->unfit);
     FOR_EACH(const Followed, table, follower->tables)
         if (json_text(table->followed, "problem"))
             json_object_set(problems, table->name, json_object_get(table->followed, "problem"));
-    const char *first = json_object_iter_key(json_object_iter(problems));
-    if (!first)
-        return NULL;
-    gsize more = json_object_size(problems) - 1;
-    g_autofree char *others = more ? g_strdup_printf(", nor are %zu more", more) : g_strdup("");
-    return g_strdup_printf("`%s` is not followed%s: %s", first, others, json_text(problems, first));
+    return g_steal_pointer(&problems);
 }
 
 static json_t *stuck_tables(const Follower *follower)
@@ -63,7 +62,7 @@ gboolean follower_save_health(Follower *follower, GError **error)
     if (follower->passed >= follower->reached &&
         !following_clear_unstuck(follower->links->store, follower->job, stuck, error))
         return FALSE;
-    g_autofree char *problems = problems_text(follower);
+    g_autoptr(json_t) problems = problems_of(follower);
     follower->job->failures = 0;
     return following_save_health(follower->links->store, follower->job, follower->log_state.name,
                                  follower->live->stream->blob, problems, error);

@@ -93,6 +93,8 @@ static gboolean take_step(Follower *follower, Receiver *receiver, DueTimes *due,
         return FALSE;
     if (follower->outdated)
         return TRUE;
+    if (!vitals_note_step(follower, changes, error))
+        return FALSE;
     if (changes->transactions->len > 0 ||
         (changes->position > follower->passed && is_due(&due->progress, IDLE_PROGRESS_EVERY))) {
         if (!follower_save_progress(follower, changes->position, error))
@@ -259,8 +261,6 @@ gboolean run_follow(Links *links, Job *job, GError **error)
     }
     if (was_dropped(&follower))
         return fail_as(error, ERROR_CANCELLED, "cancelled");
-    g_autofree char *message = error_for_status(failure);
-    if (!error_is(failure, ERROR_CANCELLED))
-        log_set_error(links->store, job->stream_id, message, NULL);
+    vitals_note_failure(&follower, failure);
     return fail_with(error, &failure);
 }

@@ -38,7 +38,14 @@ typedef struct {
     gint64 retry_at;     /* by the monotonic clock */
 } Followed;
 
+/* vitals.c's own. Times are by the monotonic clock. */
 typedef struct {
+    gint64 first_step, first_position, next_save;
+    gboolean has_recovered;
+} Vitals;
+
+typedef struct {
+    Vitals vitals;
     Links *links;
     Job *job;
     LiveStream *live;
@@ -94,6 +101,11 @@ gboolean follower_save_health(Follower *follower, GError **error);
 gboolean follower_save_progress(Follower *follower, gint64 position, GError **error);
 /* Queues the reads that are due, learns which have ended, and sets `outdated` if the stream has changed. */
 gboolean follower_review(Follower *follower, GError **error);
+
+/* vitals.c */
+/* These changes have been written. Call it before their position is saved. */
+gboolean vitals_note_step(Follower *follower, const LogChanges *changes, GError **error);
+void vitals_note_failure(const Follower *follower, const GError *failure);
 
 /* write.c */
 Source *follower_source(Follower *follower, GError **error);

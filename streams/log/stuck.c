@@ -11,6 +11,7 @@
  *
  * A table is set aside instead if it needs mending, or has made the source keep all of `live.log_limit`. The
  * position then moves on, and a read mends the gap once the table takes rows again. */
+#include "core/log.h"
 #include "streams/log/follower.h"
 #include "streams/store/conditions.h"
 
@@ -26,6 +27,7 @@ static gboolean set_aside(Follower *follower, Followed *table, const char *probl
 
 static gboolean hold(Follower *follower, Followed *table, const GError *failure, GError **error)
 {
+    log_field("entity", json_string(table->name));
     if (table->refusals++ == 0)
         g_warning("%s: %s is stuck: %s", follower->links->slug, table->name, failure->message);
     table->retry_at =

@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "core/log.h"
 #include "streams/queue/crew.h"
 #include "streams/queue/outcome.h"
 
@@ -90,10 +91,12 @@ static void do_job(Worker *worker, Job *job)
     g_autoptr(GError) error = NULL;
     gint64 started = g_get_monotonic_time();
     take_up(worker, job);
-    watcher_begin_job(worker->all->watcher, links, job);
+    g_auto(LogScope) scope = log_scope();
+    log_field("run", job->run_id ? json_integer(job->run_id) : NULL);
+    watcher_begin_job(worker->all->watcher, links, worker->crew->kind->name, job);
     if (!job->kind->run(links, job, &failure) || job->unfinished)
         links_close(links);
-    watcher_end_job(worker->all->watcher, links);
+    watcher_end_job(worker->all->watcher, links, job);
     if (failure && !error_is(failure, ERROR_CANCELLED))
         g_warning("%s: %s%s%s failed: %s", links->slug ? links->slug : job->stream_id, kind,
                   job->run_id ? " of " : "", job->run_id ? job->subject : "", failure->message);

@@ -3,6 +3,7 @@
 #include "core/suggest.h"
 #include "streams/run/jobs.h"
 #include "streams/store/catalogs.h"
+#include "streams/store/conditions.h"
 #include "streams/store/entities.h"
 
 enum { MANUAL_SECONDS = 90, FIRST_RECHECK_SECONDS = 15 };
@@ -158,11 +159,15 @@ static gboolean dispatch(Links *links, Job *job, GError **error)
     return runs && look_out_for_missing(links, job, live, error);
 }
 
+/* Of the condition that says why no read of a stream could be queued. */
+static ConditionKey dispatch_key(const char *stream_id)
+{
+    return (ConditionKey){stream_id, NULL, "dispatch"};
+}
+
 static void note_error(Store *store, const char *stream_id, const GError *failure)
 {
-    g_autofree char *message = error_for_status(failure);
-    if (!error_is(failure, ERROR_CANCELLED))
-        stream_set_error(store, stream_id, message);
+    condition_note(store, dispatch_key(stream_id), failure, NULL);
 }
 
 gboolean run_dispatch(Links *links, Job *job, GError **error)
@@ -238,8 +243,21 @@ static gboolean keep_comparable(const LiveStream *live, json_t *names, json_t *s
                " for each key, as `append_dedup` makes");
 }
 
+/* A run of all that a flow names is no success if some of that is gone. */
+static void add_missing(const LiveStream *live, json_t *failures)
+{
+    const ResolvedFlow *resolved = live->resolved;
+    FOR_EACH(const Mapping, mapping, resolved->mappings)
+        if (resolved->catalog && resolved->selection && !mapping->entity)
+            json_array_append_new(
+                failures,
+                json_pack("{ss so}", "slug", live->stream->slug, "error",
+                          json_sprintf("the source has no `%s`; make it there, or take it out of the flow",
+                                       mapping->name)));
+}
+
 static json_t *queue_manual(Links *links, const char *stream_id, gint64 since, const json_t *entities,
-                            const char *kind, json_t *skipped, GError **error)
+                            const char *kind, json_t *skipped, json_t *failures, GError **error)
 {
     Store *store = links->store;
     g_autoptr(GError) failure = NULL;
@@ -249,6 +267,7 @@ static json_t *queue_manual(Links *links, const char *stream_id, gint64 since, c
     if (!live || lacks_named_entity(live->resolved))
         job_retry_later(store, stream_id, "recheck", FIRST_RECHECK_SECONDS, NULL, NULL);
     if (!live) {
+        condition_mark_told(store, dispatch_key(stream_id), NULL);
         fail_with(error, &failure);
         return NULL;
     }
@@ -258,14 +277,16 @@ static json_t *queue_manual(Links *links, const char *stream_id, gint64 since, c
     g_autoptr(json_t) names = manual_names(live, entities, error);
     if (!names || (skipped && !keep_comparable(live, names, skipped, error)))
         return NULL;
+    if (json_array_size(entities) == 0)
+        add_missing(live, failures);
     return jobs_queue_reads(store, stream_id, names, kind, TRUE, error);
 }
 
 json_t *dispatch_manual(Store *store, const char *stream_id, const json_t *entities, const char *kind,
-                        json_t *skipped, GError **error)
+                        json_t *skipped, json_t *failures, GError **error)
 {
     g_autoptr(Links) links = links_new_for(store, MANUAL_SECONDS);
-    return queue_manual(links, stream_id, 0, entities, kind, skipped, error);
+    return queue_manual(links, stream_id, 0, entities, kind, skipped, failures, error);
 }
 
 json_t *dispatch_all(Store *store, const char *source_id, json_t *failures, GError **error)
@@ -278,7 +299,7 @@ json_t *dispatch_all(Store *store, const char *source_id, json_t *failures, GErr
     FOR_EACH(const ActiveStream, stream, streams) {
         g_autoptr(Links) links = links_new_for(store, MANUAL_SECONDS);
         g_autoptr(GError) failure = NULL;
-        g_autoptr(json_t) runs = queue_manual(links, stream->id, now, NULL, "poll", NULL, &failure);
+        g_autoptr(json_t) runs = queue_manual(links, stream->id, now, NULL, "poll", NULL, failures, &failure);
         g_autofree char *message = error_for_status(failure);
         json_array_extend(all, runs);
         if (!runs)

@@ -26,8 +26,10 @@ static gboolean await_follower(Links *links, const Job *job, const char *log, gi
                     now.stuck);
             return fail_because(error, now.stuck_reason);
         }
-        if (has_asked && now.failures > known_failures)
-            return fail_as(error, ERROR_INVALID, "%s", now.failure);
+        if (has_asked && now.failures > known_failures) {
+            fail_as(error, ERROR_INVALID, "%s", now.failure);
+            return fail_because(error, now.reason);
+        }
         if (!has_asked && !job_ask(links->store, job->stream_id, "follow", error))
             return FALSE;
         has_asked = TRUE;
@@ -76,8 +78,13 @@ Transfer *transfer_open_for_read(Links *links, const Job *job, GError **error)
     g_autofree char *log = log_name(transfer->live);
     g_clear_pointer(&transfer, transfer_free);
     gint64 version_base = 0;
+    /* If the follower is held up, it says why. */
+    pulse_excuse(links->pulse, SIDE_SOURCE, TRUE);
+    links_turn_to(links, SIDE_SOURCE);
     if (!await_follower(links, job, log, &version_base, error))
         return NULL;
     transfer = transfer_open(links, job, job->subject, LANE_READS, error);
-    return transfer && catch_up(transfer, log, version_base, error) ? g_steal_pointer(&transfer) : NULL;
+    gboolean ok = transfer && catch_up(transfer, log, version_base, error);
+    pulse_excuse(links->pulse, SIDE_SOURCE, FALSE);
+    return ok ? g_steal_pointer(&transfer) : NULL;
 }

@@ -1,5 +1,6 @@
 #include "streams/run/links.h"
 
+#include "core/log.h"
 #include "streams/run/renew.h"
 #include "streams/store/connections.h"
 #include "streams/store/entities.h"
@@ -37,9 +38,16 @@ static void hold_requests(const Host *host, gint64 duration)
     requests_hold(links->store, links->source_id, duration);
 }
 
+static Side side_of(const Host *host)
+{
+    const Links *links = host->context;
+    return host == &links->source_host ? SIDE_SOURCE : SIDE_DESTINATION;
+}
+
 static void report(const Host *host, const char *activity)
 {
     const Links *links = host->context;
+    pulse_excuse(links->pulse, side_of(host), activity != NULL);
     if (links->run_id)
         run_set_activity(links->store, links->run_id, activity);
 }
@@ -47,12 +55,18 @@ static void report(const Host *host, const char *activity)
 static void waits(const Host *host, ReasonKind kind, const char *message)
 {
     const Links *links = host->context;
-    pulse_set_wait(links->pulse, host == &links->source_host ? SIDE_SOURCE : SIDE_DESTINATION, kind, message);
+    pulse_set_wait(links->pulse, side_of(host), kind, message);
 }
 
 static StateCopy state_copy(const Host *host)
 {
     return ((Links *)host->context)->store->copy;
+}
+
+static void answered(const Host *host)
+{
+    const Links *links = host->context;
+    pulse_hear(links->pulse, side_of(host));
 }
 
 static gboolean still_writes(const Host *host, const char *stream_id, const char *entity, const char *table)
@@ -91,6 +105,7 @@ Links *links_new(Store *store)
                                 .hold_requests = hold_requests,
                                 .report = report,
                                 .waits = waits,
+                                .answered = answered,
                                 .state_copy = state_copy,
                                 .renew = renew_for_links,
                                 .run_alone = run_alone_for_links,
@@ -98,6 +113,7 @@ Links *links_new(Store *store)
     links->destination_host = (Host){.cancelled = writing_is_cancelled,
                                      .report = report,
                                      .waits = waits,
+                                     .answered = answered,
                                      .state_copy = state_copy,
                                      .still_writes = still_writes,
                                      .still_holds = still_holds,
@@ -148,6 +164,8 @@ static void note_opening(const Links *links, const char *id, const ConnectionRow
                          GError **error)
 {
     connection_note(links->store, id, failure);
+    if (error_is(failure, ERROR_TRANSIENT))
+        fail_because(&failure, REASON_UNREACHABLE);
     if (failure)
         g_propagate_prefixed_error(error, failure, "connection `%s`: ", row->name);
 }
@@ -161,6 +179,7 @@ gboolean links_were_metered(const Links *links)
 void links_turn_to(Links *links, Side side)
 {
     g_atomic_int_set(&links->effort.side, side);
+    pulse_beat(links->pulse, side);
 }
 
 Source *links_source(Links *links, const char *connection_id, const char *database, GError **error)
@@ -228,4 +247,5 @@ void links_name(Links *links, const char *slug)
 {
     g_free(links->slug);
     links->slug = g_strdup(slug);
+    log_field("flow", json_string(slug));
 }

@@ -121,6 +121,8 @@ static gboolean copy_rows(Run *run, GError **error)
         gboolean may_stop = batch->position && can_resume;
         if (!write_batch(run, batch, error))
             return FALSE;
+        if (may_stop && !run->job->progressed && run->job->failures > 0)
+            run_save_recovery(transfer->links->store, run->job);
         run->job->progressed |= may_stop;
         if (!host_check(&transfer->links->source_host, error))
             return FALSE;
@@ -244,6 +246,7 @@ static gboolean try_read(Links *links, Job *job, gboolean starts_over, GError **
     job->narrowed = run.transfer->resync_from != NULL;
     job->table_rows = run.tally.table_rows;
     job->drift = progress_drift(&run.progress);
+    job->read_all = run.transfer->load.whole;
     job->epoch = json_int(run.transfer->row, "epoch");
     log_success(&run);
     return TRUE;

@@ -1,5 +1,6 @@
 #include "streams/run/transfer.h"
 
+#include "core/log.h"
 #include "core/schema/naming.h"
 #include "streams/run/claim.h"
 #include "streams/store/catalogs.h"
@@ -132,6 +133,7 @@ Transfer *transfer_open_source(Links *links, const Job *job, const char *entity,
 {
     g_autoptr(Transfer) transfer = g_new0(Transfer, 1);
     transfer->links = links;
+    log_field("entity", json_string(entity));
     transfer->live = stream_load(links->store, job->stream_id, entity, error);
     if (!transfer->live)
         return NULL;

@@ -1,8 +1,11 @@
 #include "streams/run/write.h"
 
+#include "core/log.h"
+
 static Writer *turn_to_writer(const Transfer *transfer)
 {
     links_turn_to(transfer->links, SIDE_DESTINATION);
+    log_field("entity", json_string(transfer->mapping->name));
     return transfer->writer;
 }
 
@@ -49,7 +52,9 @@ gboolean transfer_finish(Transfer *transfer, const json_t *watermark, const json
     Coverage coverage = {0};
     if (json_object_get(watermark, "lag"))
         coverage = (Coverage){json_int(watermark, "time"), json_int(watermark, "lag")};
-    return writer_finish(turn_to_writer(transfer), coverage, checkpoint, tally, error);
+    Writer *writer = turn_to_writer(transfer);
+    pulse_allow_for_all(transfer->links->pulse);
+    return writer_finish(writer, coverage, checkpoint, tally, error);
 }
 
 json_t *transfer_compare(Transfer *transfer, const json_t *checkpoint, guint most, Tally *tally,

@@ -1,5 +1,7 @@
 #include "streams/store/conditions.h"
 
+#define THAT_KEY "stream_id = $1 AND entity IS NOT DISTINCT FROM $2 AND topic = $3"
+
 gboolean condition_set(Store *store, ConditionKey key, ReasonKind kind, const char *message, GError **error)
 {
     g_autofree char *shown = text_for_status(message);
@@ -15,10 +17,8 @@ gboolean condition_set(Store *store, ConditionKey key, ReasonKind kind, const ch
 
 gboolean condition_clear(Store *store, ConditionKey key, GError **error)
 {
-    return pool_run(
-        store->state,
-        "DELETE FROM conditions WHERE stream_id = $1 AND entity IS NOT DISTINCT FROM $2 AND topic = $3",
-        PG_ARGS(key.stream_id, key.entity, key.topic), error);
+    return pool_run(store->state, "DELETE FROM conditions WHERE " THAT_KEY,
+                    PG_ARGS(key.stream_id, key.entity, key.topic), error);
 }
 
 gboolean condition_note(Store *store, ConditionKey key, const GError *failure, GError **error)
@@ -27,4 +27,10 @@ gboolean condition_note(Store *store, ConditionKey key, const GError *failure, G
         return condition_clear(store, key, error);
     return error_is(failure, ERROR_CANCELLED) ||
            condition_set(store, key, error_reason(failure), failure->message, error);
+}
+
+gboolean condition_mark_told(Store *store, ConditionKey key, GError **error)
+{
+    return pool_run(store->state, "UPDATE conditions SET told = true WHERE " THAT_KEY,
+                    PG_ARGS(key.stream_id, key.entity, key.topic), error);
 }

@@ -17,3 +17,5 @@ gboolean condition_set(Store *store, ConditionKey key, ReasonKind kind, const ch
 gboolean condition_clear(Store *store, ConditionKey key, GError **error);
 /* Sets it from `failure`, or clears it if that is NULL. Work that was cancelled changes nothing. */
 gboolean condition_note(Store *store, ConditionKey key, const GError *failure, GError **error);
+/* A person has been given it as the answer to their command, so it needs no patience. */
+gboolean condition_mark_told(Store *store, ConditionKey key, GError **error);

@@ -115,6 +115,7 @@ static gboolean write_rows(Store *store, const LiveStream *live, const json_t *w
                " place jsonb, retired boolean, missing boolean, events_only boolean)"
                " ON CONFLICT (stream_id, name) DO UPDATE"
                " SET retired = excluded.retired, missing = excluded.missing, error = NULL, failures = 0,"
+               "  failing_since = now(),"
                /* A table that comes back is not the one that left. */
                "  epoch = CASE WHEN e.retired AND NOT excluded.retired THEN excluded.epoch ELSE e.epoch END",
                PG_ARGS(live->stream->id, text), error) &&

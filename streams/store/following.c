@@ -78,7 +78,9 @@ gboolean following_save_gap(Store *store, const Job *job, const char *entity, Ga
 {
     static const char *const STORED_AS[] = {[GAP_ROWS] = "explained", [GAP_UNKNOWN] = "unknown"};
     return run_held(store,
-                    "UPDATE entities SET epoch = fresh_number(), failures = 0, error = $5, log_written = $6,"
+                    "UPDATE entities SET epoch = fresh_number(), failures = 0, log_written = $6,"
+                    " error = CASE WHEN backfilled_at IS NOT NULL THEN $5 END, reason = 'log-gap',"
+                    " failing_since = CASE WHEN failing THEN failing_since ELSE now() END,"
                     " gap = CASE gap WHEN 'unknown' THEN gap ELSE coalesce($4, gap) END"
                     " WHERE stream_id = $1 AND name = $3 AND " HELD " RETURNING 1",
                     HELD_ARGS(job, entity, STORED_AS[gap], shown, PG_INT(written)), error) &&
@@ -111,19 +113,26 @@ gboolean following_clear_unstuck(Store *store, const Job *job, const json_t *stu
 }
 
 gboolean following_save_health(Store *store, const Job *job, const char *log, const char *blob,
-                               const char *problems, GError **error)
+                               const json_t *problems, GError **error)
 {
+    g_autofree char *text = json_to_text(problems);
     return run_held(
         store,
-        "WITH stream AS (UPDATE streams SET log_error = $5 WHERE id = $1 AND log_error IS DISTINCT FROM $5 AND " HELD
-        "),"
+        "WITH mended AS (DELETE FROM conditions WHERE stream_id = $1 AND topic = '" TOPIC_FOLLOW "'"
+        "  AND NOT $5::jsonb ? entity AND " HELD "),"
+        " unfollowed AS (INSERT INTO conditions AS c (stream_id, entity, topic, reason, message)"
+        "  SELECT $1, name, '" TOPIC_FOLLOW
+        "', 'not-followed', format('`%s` is not followed: %s', name, value)"
+        "  FROM jsonb_each_text($5) JOIN entities ON stream_id = $1 AND name = key WHERE " HELD
+        "  ON CONFLICT (stream_id, entity, topic) DO UPDATE SET message = excluded.message"
+        "  WHERE c.message <> excluded.message),"
         /* A followed table that has no changes is up to date too. */
         " quiet AS (UPDATE entities SET succeeded_at = now() WHERE stream_id = $1 AND followed ? 'shape'"
         "  AND backfilled_epoch = epoch AND NOT failing AND NOT retired AND succeeded_at < now() - interval '1 min'"
         "  AND NOT (SELECT behind FROM logs WHERE name = $3) ? name AND " HELD "),"
         " job AS (UPDATE jobs SET error = NULL, failures = 0 WHERE stream_id = $1 AND fence = $2 AND failures > 0)"
         " UPDATE logs SET blob = $4 WHERE name = $3 AND " HELD " RETURNING 1",
-        HELD_ARGS(job, log, blob, problems), error);
+        HELD_ARGS(job, log, blob, text), error);
 }
 
 /* A table that was stuck stays behind until the follower has passed the others again. */
@@ -142,7 +151,9 @@ gboolean following_save_progress(Store *store, const Job *job, const LogState *l
     return run_held(
         store,
         "WITH counted AS (UPDATE entities SET total_events = total_events + events, log_written = version,"
-        "  total_written = total_written + written, total_rejected = total_rejected + rejected, succeeded_at = now()"
+        "  total_written = total_written + written, total_rejected = total_rejected + rejected, succeeded_at = now(),"
+        "  rejects = rejects + rejected, log_rejected_at = CASE WHEN rejected > 0 THEN now() ELSE log_rejected_at END,"
+        "  rejects_since = CASE WHEN rejects > rejects_dismissed THEN rejects_since ELSE now() END"
         "  FROM json_to_recordset($5) counts (entity text, events bigint, written bigint, rejected bigint, version bigint)"
         "  WHERE stream_id = $1 AND name = entity AND " HELD ")"
         " UPDATE logs SET position = $4, reached = greatest(reached, $6),"
@@ -150,6 +161,14 @@ gboolean following_save_progress(Store *store, const Job *job, const LogState *l
         "  advanced_at = CASE WHEN $4 > position OR $6 > reached OR json_array_length($5) > 0 THEN now() ELSE advanced_at END"
         " WHERE name = $3 AND " HELD " RETURNING 1",
         HELD_ARGS(job, log_state->name, PG_INT(log_state->position), text, PG_INT(passed), behind), error);
+}
+
+gboolean following_save_applied(Store *store, const Job *job, const char *log, gint64 until, GError **error)
+{
+    return run_held(store,
+                    "UPDATE logs SET applied_until = least(now(), from_instant(nullif($4::bigint, 0)))"
+                    " WHERE name = $3 AND " HELD " RETURNING " PG_SKIP_FLUSH,
+                    HELD_ARGS(job, log, PG_INT(until)), error);
 }
 
 /* A read that has been given up on is tried again now and then, as no schedule may do so. */

@@ -30,10 +30,10 @@ gboolean following_save_drift(Store *store, const Job *job, const char *entity, 
                               GError **error);
 /* Clears the conditions of the entities that were stuck, and are no keys of `stuck`. */
 gboolean following_clear_unstuck(Store *store, const Job *job, const json_t *stuck, GError **error);
-/* That the log is followed under the definition `blob`. `problems` tells of the tables that are not, or is
- * NULL. */
+/* That the log is followed under the definition `blob`. `problems` is {entity: why} for the tables that are
+ * not. */
 gboolean following_save_health(Store *store, const Job *job, const char *log, const char *blob,
-                               const char *problems, GError **error);
+                               const json_t *problems, GError **error);
 
 /* What has been written to one table since the last call. */
 typedef struct {
@@ -46,6 +46,9 @@ typedef struct {
  * `counts` is an array of those. */
 gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state, gint64 passed,
                                  const json_t *stuck, const GArray *counts, GError **error);
+
+/* That all which the source committed before the instant `until` has been written. 0 is now. */
+gboolean following_save_applied(Store *store, const Job *job, const char *log, gint64 until, GError **error);
 
 /* What the reads of a stream's entities have come to. */
 typedef struct {

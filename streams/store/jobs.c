@@ -57,10 +57,10 @@ static gboolean settle_run(Pg *pg, const Job *job, const JobOutcome *outcome, GE
                        PG_INT(counts->rows_read), PG_INT(counts->written), PG_INT(counts->deleted),
                        PG_INT(counts->rejected), reason_name(outcome->reason)),
                error) &&
-           (!outcome->run_ends ||
-            pg_run(pg, "SELECT record_run_end($1, $2, nullif($3::bigint, -1), $4)",
-                   PG_ARGS(PG_INT(job->run_id), PG_INT(job->epoch), PG_INT(job->table_rows), job->drift),
-                   error));
+           (!outcome->run_ends || pg_run(pg, "SELECT record_run_end($1, $2, nullif($3::bigint, -1), $4, $5)",
+                                         PG_ARGS(PG_INT(job->run_id), PG_INT(job->epoch),
+                                                 PG_INT(job->table_rows), job->drift, PG_BOOL(job->read_all)),
+                                         error));
 }
 
 /* Rows are locked in the order in which reads are queued: the entity, then the job. */
@@ -228,7 +228,8 @@ gboolean jobs_pause(Store *store, const char *stream_id, gboolean paused, GError
 {
     return pool_run(
         store->state,
-        "WITH changed AS (UPDATE streams SET paused = $2 WHERE id = $1),"
+        "WITH changed AS (UPDATE streams SET paused = $2, resumed_at = CASE WHEN paused THEN now() ELSE resumed_at END"
+        "  WHERE id = $1),"
         " released AS (UPDATE jobs SET replica = NULL WHERE $2 AND stream_id = $1 AND replica IS NOT NULL"
         "  AND crew <> 'chores' RETURNING run_id),"
         " waiting AS (UPDATE runs SET state = 'queued' WHERE id IN (SELECT run_id FROM released))"

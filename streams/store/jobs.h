@@ -40,6 +40,7 @@ struct Job {
     gint64 repeats_after; /* microseconds until it is done again; 0 for never */
     RunCounts counts;
     gint64 epoch;      /* of the entity, when a read has covered all of it; else 0 */
+    gboolean read_all; /* its rows, and not only the changed ones */
     gint64 table_rows; /* -1 when unknown */
     char *drift;       /* how the source's columns have changed, or NULL */
 };

@@ -66,17 +66,10 @@ gboolean log_set_script(Store *store, const char *name, const char *script, GErr
         PG_ARGS(name, script), error);
 }
 
-gboolean log_set_error(Store *store, const char *stream_id, const char *message, GError **error)
-{
-    return pool_run(store->state, "UPDATE streams SET log_error = $2 WHERE id = $1",
-                    PG_ARGS(stream_id, message), error);
-}
-
 gboolean log_clear_errors(Store *store, const char *stream_id, GError **error)
 {
-    return log_set_error(store, stream_id, NULL, error) &&
-           pool_run(store->state, "DELETE FROM conditions WHERE stream_id = $1 AND topic = '" TOPIC_STUCK "'",
-                    PG_ARGS(stream_id), error);
+    return pool_run(store->state, "DELETE FROM conditions WHERE stream_id = $1 AND topic IN ($2, $3)",
+                    PG_ARGS(stream_id, TOPIC_FOLLOW, TOPIC_STUCK), error);
 }
 
 gboolean log_interrupt_follower(Store *store, const char *stream_id, guint seconds, GError **error)
@@ -158,7 +151,7 @@ gboolean log_readiness(Store *store, const char *stream_id, const char *entity, 
     g_autoptr(PGresult) row = pool_query(
         store->state,
         "SELECT l.origin, (followed->>'origin')::bigint = l.origin AND l.blob = s.blob AND j.error IS NULL, j.failures, j.error,"
-        " c.message, c.reason"
+        " c.message, c.reason, j.reason"
         " FROM streams s JOIN entities e ON e.stream_id = s.id AND e.name = $2 LEFT JOIN logs l ON l.name = $3"
         " LEFT JOIN jobs j ON j.stream_id = s.id AND kind = 'follow'"
         " LEFT JOIN conditions c ON c.stream_id = s.id AND c.entity = $2 AND topic = '" TOPIC_STUCK
@@ -172,6 +165,7 @@ gboolean log_readiness(Store *store, const char *stream_id, const char *entity, 
                                 .is_taken_in = pg_flag(row, 0, 1),
                                 .failures = pg_int(row, 0, 2),
                                 .failure = g_strdup(pg_text(row, 0, 3)),
+                                .reason = reason_named(pg_text(row, 0, 6)),
                                 .stuck = g_strdup(pg_text(row, 0, 4)),
                                 .stuck_reason = reason_named(pg_text(row, 0, 5))};
     return TRUE;

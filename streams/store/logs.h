@@ -5,6 +5,7 @@
 #include "streams/store/streams.h"
 
 /* The topics of a log's conditions. */
+#define TOPIC_FOLLOW "follow" /* why it, or a table in it, is not followed */
 #define TOPIC_STUCK "log-stuck"
 #define TOPIC_KEPT "log-kept"
 #define TOPIC_WARDEN "log-warden"
@@ -25,9 +26,7 @@ gboolean log_is_stored(Store *store, const char *name);
 gboolean log_delete(Store *store, const char *stream_id, const char *name, GError **error);
 /* `script` is the SQL that the source's owner should run; NULL or "" for none. */
 gboolean log_set_script(Store *store, const char *name, const char *script, GError **error);
-/* Why the stream's log is not followed. */
-gboolean log_set_error(Store *store, const char *stream_id, const char *message, GError **error);
-/* For a stream that follows no log: clears that, and the follower's conditions. */
+/* For a stream that follows no log: clears the follower's conditions. */
 gboolean log_clear_errors(Store *store, const char *stream_id, GError **error);
 
 /* Stops the stream's follower, if it is in hand. It starts again after `seconds`. */
@@ -72,6 +71,7 @@ typedef struct {
     gint64 version_base;  /* of the log */
     gint64 failures;      /* of the follower's job */
     char *failure;        /* the last of them, or NULL */
+    ReasonKind reason;    /* of that failure */
     char *stuck;          /* why the entity's changes cannot be written, or NULL */
     ReasonKind stuck_reason;
 } LogReadiness;

@@ -9,5 +9,5 @@ typedef struct {
     GPtrArray *samples; /* each a GStrv: its value for each label, and then the metric's own */
 } Metric;
 
-/* An array of Metric. */
-GPtrArray *metrics_load(Store *store, GError **error);
+/* An array of Metric. `health` is from health_of_all(). */
+GPtrArray *metrics_load(Store *store, const json_t *health, GError **error);

@@ -1,5 +1,7 @@
 #include "streams/store/runs.h"
 
+#include "streams/store/findings.h"
+
 gboolean runs_newest_id(Store *store, gint64 *id, GError **error)
 {
     g_autoptr(PGresult) row = pool_query(store->state, "SELECT max(id) FROM runs", PG_NO_ARGS, error);
@@ -23,6 +25,32 @@ void run_save_counts(Store *store, const Job *job)
         PG_ARGS(PG_INT(job->run_id), PG_INT(counts->rows_read), PG_INT(counts->written),
                 PG_INT(counts->rejected), PG_INT(job->id), PG_INT(job->fence)),
         NULL);
+}
+
+void run_save_silence(Store *store, gint64 run_id, guint seconds)
+{
+    pool_run(store->state, "UPDATE runs SET longest_silence = greatest(longest_silence, $2) WHERE id = $1",
+             PG_ARGS(PG_INT(run_id), PG_INT(seconds)), NULL);
+}
+
+static gboolean passes(const ReasonRow *row)
+{
+    return row->patience > 0;
+}
+
+/* A failure of another kind, such as a guard's, may come again at the end of the read. */
+void run_save_recovery(Store *store, const Job *job)
+{
+    g_autofree char *passing = reason_names(passes);
+    PgArgs args = PG_ARGS(job->stream_id, job->subject, PG_INT(job->fence), passing);
+    pool_run(store->state,
+             "UPDATE entities SET error = NULL WHERE stream_id = $1 AND name = $2 AND reason = ANY ($4)"
+             " AND EXISTS (SELECT FROM jobs WHERE stream_id = $1 AND fence = $3 AND replica IS NOT NULL)",
+             args, NULL);
+    pool_run(store->state,
+             "UPDATE jobs SET failing_since = NULL WHERE stream_id = $1 AND subject = $2 AND fence = $3"
+             " AND reason = ANY ($4)",
+             args, NULL);
 }
 
 gboolean run_load_counts(Store *store, Job *job, GError **error)

@@ -1,5 +1,6 @@
 #include "streams/store/status.h"
 
+#include "streams/store/findings.h"
 #include "streams/store/streams.h"
 
 /* The views in state/migrations do most of the work. */
@@ -15,19 +16,35 @@ static json_t *with_definition_shown(json_t *streams)
     return streams;
 }
 
+static gboolean makes_failing(const ReasonRow *row)
+{
+    return row->health == HEALTH_FAILING;
+}
+
+static gboolean asks_attention(const ReasonRow *row)
+{
+    return row->health == HEALTH_ATTENTION;
+}
+
+/* The kinds of finding that do not bring a stream into the list; NULL when every stream is in it. */
+static char *ignored_kinds(const StreamFilter *filter)
+{
+    if (filter->failing == filter->attention)
+        return filter->failing ? g_strdup("{}") : NULL;
+    return reason_names(filter->failing ? asks_attention : makes_failing);
+}
+
 json_t *streams_list(Store *store, const StreamFilter *filter, GError **error)
 {
+    g_autofree char *ignored = ignored_kinds(filter);
     return with_definition_shown(pool_rows(
         store->state,
         "SELECT summary.* FROM (SELECT id FROM streams WHERE removed_at IS NULL AND slug COLLATE \"C\" > $1"
         "  AND ($2::text IS NULL OR strpos(search_text, lower($2)) > 0)"
-        "  AND (NOT $3 OR id = ANY (ARRAY(SELECT id FROM streams WHERE coalesce(error, log_error) IS NOT NULL"
-        "   UNION SELECT stream_id FROM entities WHERE failing)))"
+        "  AND ($3::text[] IS NULL OR NOT paused AND id = ANY ((SELECT streams_with_findings($3))::text[]))"
         "  ORDER BY slug COLLATE \"C\" LIMIT $4) page,"
         " LATERAL (SELECT * FROM stream_summaries WHERE id = page.id OFFSET 0) summary",
-        PG_ARGS(filter->after ? filter->after : "", filter->search, PG_BOOL(filter->failing),
-                PG_INT(filter->limit)),
-        error));
+        PG_ARGS(filter->after ? filter->after : "", filter->search, ignored, PG_INT(filter->limit)), error));
 }
 
 /* Takes `rows`. */

@@ -1,12 +1,12 @@
-/* Streams and runs as they are shown. */
+/* Streams and runs as they are shown, but for their health, which streams/health/show.h adds. */
 #pragma once
 
 #include "streams/store/store.h"
 
 typedef struct {
-    const char *after;  /* a slug: the page starts behind it. May be NULL */
-    const char *search; /* part of a slug or name. May be NULL */
-    gboolean failing;   /* only those with an error */
+    const char *after;           /* a slug: the page starts behind it. May be NULL */
+    const char *search;          /* part of a slug or name. May be NULL */
+    gboolean failing, attention; /* only those that may have that health */
     gint64 limit;
 } StreamFilter;
 

@@ -157,12 +157,6 @@ GPtrArray *streams_active(Store *store, const char *source_id, gint64 *now, GErr
     return streams;
 }
 
-void stream_set_error(Store *store, const char *id, const char *message)
-{
-    pool_run(store->state, "UPDATE streams SET error = $2 WHERE id = $1 AND error IS DISTINCT FROM $2",
-             PG_ARGS(id, message), NULL);
-}
-
 gboolean stream_delete(Store *store, const char *id, gint64 *set_aside, GError **error)
 {
     g_autoptr(PGresult) gone =

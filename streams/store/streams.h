@@ -37,8 +37,6 @@ typedef struct {
 /* All of them, or those that read one connection, by source. Sets *now by the state database's clock. */
 GPtrArray *streams_active(Store *store, const char *source_id, gint64 *now, GError **error);
 
-/* Why no read of it could be queued; NULL clears that. */
-void stream_set_error(Store *store, const char *id, const char *message);
 /* The last step of a teardown. Sets *set_aside to the number of failed events that went with it, or to -1 if
  * the stream was gone already. */
 gboolean stream_delete(Store *store, const char *id, gint64 *set_aside, GError **error);

@@ -59,8 +59,11 @@ gboolean webhook_save_subscription(Store *store, const char *stream_id, const ch
 gboolean webhook_set_state(Store *store, const char *stream_id, const char *state, const char *note,
                            GError **error)
 {
-    return pool_run(store->state, "UPDATE streams SET webhook_state = $2, webhook_note = $3 WHERE id = $1",
-                    PG_ARGS(stream_id, state, note), error);
+    return pool_run(
+        store->state,
+        "UPDATE streams SET webhook_state = $2, webhook_note = $3,"
+        " webhook_state_at = CASE WHEN webhook_state = $2 THEN webhook_state_at ELSE now() END WHERE id = $1",
+        PG_ARGS(stream_id, state, note), error);
 }
 
 gboolean webhooks_follow_url(Store *store, GError **error)

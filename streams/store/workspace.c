@@ -47,6 +47,7 @@ static gboolean move_to_commit(Pg *pg, const Revision *revision, gboolean *overt
         pg_query(pg,
                  "UPDATE workspace SET applied_commit = $1, head_commit = $1, problems = $2, held = $3,"
                  " held_plan = $4, fetch_error = NULL, fetched_at = now(),"
+                 " held_since = CASE held WHEN '{}' THEN now() ELSE held_since END,"
                  " streams_version = streams_version + $5::int"
                  " WHERE streams_version = $6 AND applied_commit IS NOT DISTINCT FROM $7",
                  PG_ARGS(revision->commit, problems, held, held_plan, PG_INT(plan_has_steps_to_apply(plan)),

@@ -207,6 +207,25 @@ def test_a_run_shows_while_it_waits_and_its_error_as_text(lab, visit):
     page.row(lab.slug).shows("Failing")
 
 
+def test_health_and_reasons_show_in_the_list_and_on_the_streams_page(lab, visit):
+    lab.source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE TABLE gone (id int PRIMARY KEY)")
+    lab.push(layouts=[{"entity": "t"}, {"entity": "gone"}])
+    lab.run()
+    lab.source.sql(f'ALTER TABLE t ADD "{MARKUP}" int')
+    lab.run()
+    page = visit(lab.weir)
+    page.row(lab.slug).shows("Needs attention", "public.t", MARKUP)
+    lab.source.sql("DROP TABLE gone")
+    lab.run()
+    page.role("link", lab.slug).click()
+    page.css(".heading").shows("Failing")
+    page.css(".notice.bad").shows("the source has no public.gone", "missing")
+    page.css(".notice.warn").shows(MARKUP, "schema-changed")
+    assert not misfits(page, "reasons")
+    page.press_button("Dismiss")
+    eventually(lambda: [reason["kind"] for reason in lab.status()["reasons"]] == ["missing"])
+
+
 def test_webhooks_are_turned_on_and_a_failed_event_is_retried(lab, visit):
     lab.read_from("webhook")
     lab.push()

@@ -25,7 +25,7 @@ def close_destination(lab):
     admin.sql(f"ALTER DATABASE {lab.destination.name} ALLOW_CONNECTIONS false")
     admin.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", lab.destination.name)
     lab.source.sql("DELETE FROM t WHERE id = 3")
-    error_of(lab, "not currently accepting connections")
+    assert "not currently accepting connections" in reason_of(lab, "unreachable")
 
 
 def updates_again(lab):

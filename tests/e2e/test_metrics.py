@@ -131,7 +131,8 @@ def test_the_rules_and_the_manual_name_the_metrics_that_are_served(shared, rules
 
 
 OLD, RISING = "90000+60x40", "100+10x40"
-# The one alert that fires after 40 minutes of these series, which are in promtool's notation.
+# The one alert that fires after 40 minutes of these series, which are in promtool's notation. A reason's
+# kind and health follow its metric's name.
 CASES = [
     (None, {}),
     ("WeirDown", {"revision_behind": "0+0x10"}),
@@ -139,28 +140,33 @@ CASES = [
     ("WeirRevisionStuck", {"problems": "1+0x40"}),
     ("WeirRevisionStuck", {"held_steps": "2+0x40"}),
     (None, {"revision_behind": "0+0x35 1+0x5"}),
-    ("WeirStreamStale", {"stream_last_success_age_seconds": OLD, "stream_failing": "1+0x40"}),
+    ("WeirStreamFailing", {"stream_last_success_age_seconds": OLD, "stream_oldest_read_age_seconds": OLD, "stream_failing": "1+0x40"}),
+    (None, {"stream_failing": "0+0x36 1+0x3"}),
     ("WeirStreamStale", {"stream_last_success_age_seconds": OLD, "stream_oldest_read_age_seconds": OLD}),
     (None, {"stream_last_success_age_seconds": OLD, "stream_failing": "0+0x40"}),
-    (None, {"stream_last_success_age_seconds": OLD, "stream_failing": "1+0x40", "stream_paused": "1+0x40"}),
+    (None, {"stream_last_success_age_seconds": OLD, "stream_oldest_read_age_seconds": OLD, "stream_paused": "1+0x40"}),
     ("WeirBacklogGrowing", {"inbox_oldest_age_seconds": OLD, "inbox_backlog": RISING}),
     (None, {"inbox_oldest_age_seconds": OLD, "inbox_backlog": "900-10x40"}),
     (None, {"inbox_oldest_age_seconds": "1+0x40", "inbox_backlog": RISING}),
     (None, {"inbox_oldest_age_seconds": OLD, "inbox_backlog": RISING, "stream_paused": "1+0x40"}),
     ("WeirLogRetained", {"log_retained_bytes": "5e9+0x40", "stream_paused": "1+0x40"}),
     (None, {"log_retained_bytes": "4e9+0x40"}),
-    ("WeirEventsSetAside", {"inbox_failed": "1+0x40"}),
-    ("WeirRowsRejected", {"rows_rejected_total": "0+0x20 3+0x20"}),
-    (None, {"rows_rejected_total": "3+0x40"}),
+    ("WeirEventsSetAside", {"stream_reason set-aside attention": "1+0x40"}),
+    ("WeirRowsRejected", {"stream_reason rejects attention": "_x38 1+0x2"}),
+    (None, {"stream_reason rejects attention": "1+0x20", "rows_rejected_total": "3+0x40", "inbox_failed": "1+0x40"}),
+    ("WeirStreamNeedsAttention", {"stream_reason schema-changed attention": "1+0x40"}),
+    (None, {"stream_reason denied failing": "1+0x40", "stream_paused": "1+0x40"}),
 ]
 
 
 def rule_test(alert, series):
-    def labels(name, pod):
+    def named(words, pod):
+        name, *reason = words.split()
         stream = ',stream="shop"' if name.startswith(("stream", "inbox", "rows", "log")) else ""
-        return f'{{namespace="data",job="weir",pod="{pod}"{stream}}}'
+        kind = ',kind="{}",health="{}"'.format(*reason) if reason else ""
+        return f'weir_{name}{{namespace="data",job="weir",pod="{pod}"{stream}{kind}}}'
 
-    inputs = [{"series": f"weir_{name}{labels(name, pod)}", "values": values}
+    inputs = [{"series": named(name, pod), "values": values}
               for name, values in {"revision_behind": "0+0x40", **series}.items() for pod in "ab"]
     firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
     return {"interval": "1m", "input_series": inputs, "promql_expr_test": [

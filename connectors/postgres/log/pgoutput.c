@@ -4,6 +4,7 @@
 
 #include "connectors/postgres/text_form.h"
 #include "core/error.h"
+#include "core/instant.h"
 
 /* The unread part of a message. Past its end it is `broken`, and gives zeros. */
 typedef struct {
@@ -282,7 +283,7 @@ static void decode_data(Pgoutput *decoder, MessageBytes *input)
     case 'B':
         /* One more, so that it is newer than a read that is as of the very position where it commits. */
         decoder->version = decoder->version_base + take_position(input) + 1;
-        take_bytes(input, 8);
+        decoder->changes->committed = (gint64)(take_number(input, 8) + PG_EPOCH);
         decoder->transaction = take_number(input, 4);
         break;
     case 'C':
@@ -328,6 +329,7 @@ LogChanges *pgoutput_take(Pgoutput *decoder)
 {
     LogChanges *taken = decoder->changes;
     decoder->changes = log_changes_new(taken->count, taken->position);
+    decoder->changes->committed = decoder->version ? taken->committed : 0;
     decoder->bytes = 0;
     return taken;
 }
