@@ -23,6 +23,9 @@ struct Adapter {
     gsize longest_name;
     Support supports;
     gboolean converts_money; /* that release 0.1.0 stored into amounts. Other destinations hold it as text */
+    /* Optional, for one that bills for its work: about how many dollars it takes to change a few rows of a
+     * table of that size. Such a driver tells host_spend() what it was really billed. */
+    double (*commit_cost)(gint64 table_bytes);
 
     /* open() fills in the driver's own struct, which has `size` bytes and comes zeroed. close() frees its
      * members, also after open() has failed. */
@@ -47,7 +50,7 @@ struct Adapter {
     gboolean (*write)(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error);
     gboolean (*finish)(gpointer driver, const Advance *advance, Tally *tally, GError **error);
     json_t *(*compare)(gpointer driver, const Advance *advance, guint most, GError **error);
-    /* Optional, for one that may hold a read's batches back. Called before finish() and compare(). */
+    /* Optional, for one that may hold batches back. Called before finish() and compare(). */
     gboolean (*flush)(gpointer driver, Tally *tally, GError **error);
     json_t *(*doubts)(gpointer driver, GError **error);
 

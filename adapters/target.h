@@ -19,7 +19,8 @@ typedef struct {
     const char *schema, *table;
     const char *stream_id, *entity;
     Lane lane;
-    gint64 fence; /* a writer with a lower one is stopped, and can commit nothing more */
+    gint64 fence;     /* a writer with a lower one is stopped, and can commit nothing more */
+    gboolean gathers; /* the driver may hold events back until it is flushed */
     gboolean may_create;
     const json_t *type_notes; /* the entity's; may be NULL */
     guint connections;        /* that a large load may use at once */

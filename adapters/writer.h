@@ -1,8 +1,8 @@
 /* The one way to write a table, whatever its destination.
  *
- * A read attaches, begins, writes batches, and finishes or compares. Events attach, begin and write. Each
- * write stores its checkpoint with its rows, so that after a crash the destination itself says where to go
- * on. A NULL checkpoint leaves the stored one. After any error the writer is good only for detaching. */
+ * A read attaches, begins, writes batches, and finishes or compares. Events attach, begin, write and flush.
+ * Each write stores its checkpoint with its rows, so that after a crash the destination itself says where to
+ * go on. A NULL checkpoint leaves the stored one. After any error the writer is good only for detaching. */
 #pragma once
 
 #include "adapters/adapter.h"

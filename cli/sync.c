@@ -118,6 +118,9 @@ static int show_status(const json_t *status)
     show_member("WAL bytes", status, "log.retainedBytes");
     show_member("Last gap", status, "log.lostAt");
     show_member("", status, "log.loss");
+    show_member("Budget $/day", status, "budget.daily");
+    show_member("Spent $/24 h", status, "budget.spentLastDay");
+    show_member("Waits until", status, "budget.waitingUntil");
     show_member("Retired", status, "retired");
     say("%s", "");
     const json_t *entities = json_object_get(status, "entities");

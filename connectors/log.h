@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
     gboolean (*get)(gpointer context, gint64 *position, GError **error);
     gpointer context;
+    gint64 slowness; /* microseconds that the destination may take over one write, if that is long */
 } LogProgress;
 
 typedef struct {
@@ -118,6 +119,8 @@ typedef struct {
     gboolean (*complete)(Source *source, const LogTable *table, Batch *batch, gboolean all, BatchSink sink,
                          GError **error);
 
+    /* The position that receive() comes to once it has given all that is committed by now. */
+    gboolean (*end)(Source *source, gint64 *position, GError **error);
     /* Waits until all that is committed by now has been written, and gives that position. */
     gboolean (*catch_up)(Source *source, const LogProgress *progress, gint64 *position, GError **error);
 

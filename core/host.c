@@ -41,6 +41,18 @@ void host_answered(const Host *host)
         host->answered(host);
 }
 
+void host_spend(const Host *host, double dollars)
+{
+    if (host && host->spend && dollars > 0)
+        host->spend(host, dollars);
+}
+
+void host_go_first(const Host *host, gboolean wanted)
+{
+    if (host && host->go_first)
+        host->go_first(host, wanted);
+}
+
 gboolean host_sleep(const Host *host, gint64 duration, GError **error)
 {
     gint64 end = g_get_monotonic_time() + duration;

@@ -31,6 +31,9 @@ struct Host {
     void (*answered)(const Host *host);
     /* The copy of the state that this work is done for. */
     StateCopy (*state_copy)(const Host *host);
+    /* See host_spend() and host_go_first(). */
+    void (*spend)(const Host *host, double dollars);
+    void (*go_first)(const Host *host, gboolean wanted);
     /* Whether that stream still writes that entity to a table of that name. */
     gboolean (*still_writes)(const Host *host, const char *stream_id, const char *entity, const char *table);
     /* Whether the job of that stream with that fence is still in hand. TRUE when that cannot be told. */
@@ -57,6 +60,10 @@ void host_wait_end(const Host *host);
 void host_answered(const Host *host);
 /* 0 when there is no such callback. */
 StateCopy host_state_copy(const Host *host);
+/* Says what a destination has billed for the work in hand. */
+void host_spend(const Host *host, double dollars);
+/* For a read that the stream's events keep overtaking: while it is `wanted`, they begin no commit. */
+void host_go_first(const Host *host, gboolean wanted);
 /* Sleeps for `duration` microseconds, or until the work should stop. */
 gboolean host_sleep(const Host *host, gint64 duration, GError **error);
 /* Waits for `events` (of poll.h) on a descriptor: ERROR_TRANSIENT after `patience` seconds without any. */

@@ -57,6 +57,7 @@ typedef enum {
     REASON_LOG_LEFT,
     REASON_HELD,
     REASON_QUEUED,
+    REASON_BUDGET,
 
     REASON_COUNT,
 } ReasonKind;

@@ -374,6 +374,15 @@ static void add_source_warnings(Step *step)
             copies);
 }
 
+static void add_cost(Step *step)
+{
+    Subject flow = whole_flow(step);
+    g_autofree char *before = step->before ? cost_summary(step->before) : NULL;
+    g_autofree char *after = cost_summary(step->after);
+    if (after && g_strcmp0(before, after) != 0)
+        add(&flow, EFFECT_COST, FALSE, "%s", after);
+}
+
 static void add_teardown(Step *step, const json_t *tables)
 {
     Subject flow = whole_flow(step);
@@ -392,6 +401,7 @@ void effects_add(Step *step, const json_t *tables)
         add_entity_effects(step, tables);
         add_unlisted_effects(step);
         add_source_warnings(step);
+        add_cost(step);
     }
     add_subscription_effects(step);
     add_log_effects(step);

@@ -23,6 +23,7 @@ typedef enum {
     EFFECT_FOLLOW_LOG,
     EFFECT_UNFOLLOW_LOG,
     EFFECT_TEARDOWN,
+    EFFECT_COST,
     EFFECT_WARNING,
 } EffectKind;
 

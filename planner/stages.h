@@ -18,6 +18,9 @@ ResolvedFlow *resolve_and_check(const FlowFile *file, const Facts *facts, const 
 json_t *diff_step(const Step *step);
 /* effects.c: what a step does to the data. `tables` is the stream's entry of Facts.tables. */
 void effects_add(Step *step, const json_t *tables);
+/* cost.c: sentences on what the flow will be billed; NULL if its destination does not bill, or nothing
+ * triggers it. */
+char *cost_summary(const ResolvedFlow *resolved);
 /* guard.c: holds the steps that must wait for approval. */
 void guard_hold(Plan *plan, guint running, gboolean misnamed, const Facts *facts);
 /* guard.c: records and names what is still held. `unsettled` are earlier holds that no commit has undone. */

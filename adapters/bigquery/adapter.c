@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "adapters/bigquery/writer.h"
+#include "core/schema/checkpoint.h"
 #include "core/strv.h"
 
 static void close_destination(Destination *destination)
@@ -31,6 +32,8 @@ static const Member MEMBERS[] = {
     {"types", MEMBER_JSON, offsetof(BqRecord, types)},
     {"altering", MEMBER_TEXT, offsetof(BqRecord, altering)},
     {"view", MEMBER_TEXT, offsetof(BqRecord, view)},
+    {"last_lines", MEMBER_TEXT, offsetof(BqRecord, last_lines)},
+    {"read_ended", MEMBER_NUMBER, offsetof(BqRecord, read_ended)},
     {"staged_lines", MEMBER_NUMBER, offsetof(BqRecord, staged_lines)},
     {"load_revision", MEMBER_NUMBER, offsetof(BqRecord, load_revision)},
     {"misfits", MEMBER_FLAG, offsetof(BqRecord, misfits)},
@@ -52,7 +55,8 @@ static BqWriter *writer_new(Destination *destination, const Target *target, cons
                          bq,
                          target,
                          plan,
-                         .held = {json_array(), g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)},
+                         .held = {json_array(), g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                  .unsent = g_string_new(NULL)},
                          .record.base.own = MEMBERS,
                          .script = g_string_new(NULL),
                          .values = json_object()};
@@ -75,6 +79,9 @@ static void detach(gpointer driver)
     json_decref(writer->held.loads);
     g_hash_table_unref(writer->held.keys);
     advance_clear(&writer->held.advance);
+    g_string_free(writer->held.unsent, TRUE);
+    json_decref(writer->deferred.changes);
+    json_decref(writer->deferred.checkpoint);
     record_clear(&writer->record.base);
     json_decref(writer->resource);
     json_decref(writer->live);
@@ -145,6 +152,17 @@ static void read_misfits_again(BqWriter *writer)
     member_set_json(&writer->record.base.checkpoints[LANE_READS], NULL);
 }
 
+static void begin_deferring(BqWriter *writer)
+{
+    const Record *record = &writer->record.base;
+    Deferred *deferred = &writer->deferred;
+    if (writer->target->lane != LANE_READS || deferred->changes)
+        return;
+    deferred->changes = json_object();
+    deferred->fence = record->fences[LANE_READS];
+    member_set_json(&deferred->checkpoint, json_incref(record->checkpoints[LANE_READS]));
+}
+
 typedef struct {
     Found *found;
     GError *refusal; /* its ERROR_CONFLICT is not one to try again */
@@ -163,6 +181,7 @@ static gboolean claim(BqWriter *writer, gpointer context, GError **error)
         !make_companion(writer, "table", "AS SELECT 0 AS revision, '{}' AS record", error))
         return FALSE;
     writer->revision = MAX(writer->revision, 0);
+    begin_deferring(writer);
     if (record_claim(record, writer->target, bq_identity(writer), claiming->found->empty) &&
         !empty_companion(writer, "versions", error))
         return FALSE;
@@ -170,7 +189,7 @@ static gboolean claim(BqWriter *writer, gpointer context, GError **error)
         member_set_json(&writer->record.types, json_object());
     if (writer->record.misfits && writer->target->lane == LANE_READS)
         read_misfits_again(writer);
-    return bq_commit(writer, NULL, error) && inspect_record(writer, claiming->found, error);
+    return bq_commit_or_defer(writer, error) && inspect_record(writer, claiming->found, error);
 }
 
 static gpointer attach(Destination *destination, const Target *target, const WritePlan *plan, Found *found,
@@ -181,6 +200,15 @@ static gpointer attach(Destination *destination, const Target *target, const Wri
     gboolean attached = writer && bq_attempt(writer, claim, &claiming, error) &&
                         (!claiming.refusal || fail_with(error, &claiming.refusal));
     return attached ? g_steal_pointer(&writer) : NULL;
+}
+
+static gboolean clear_stage_if_used(BqWriter *writer, GError **error)
+{
+    g_autoptr(json_t) stage = bq_find_companion(writer, "stage", error);
+    if (writer->record.staged_lines || bq_row_count(stage) > 0)
+        bq_clear_stage(writer);
+    writer->record.load_revision = writer->revision;
+    return stage != NULL;
 }
 
 static gboolean begin_step(BqWriter *writer, gpointer advance, GError **error)
@@ -196,12 +224,11 @@ static gboolean begin_step(BqWriter *writer, gpointer advance, GError **error)
                          " CLUSTER BY row_key",
                          error)))
         return FALSE;
-    if (clears) {
-        bq_clear_stage(writer);
-        writer->record.load_revision = writer->revision;
-    }
+    if (clears && !clear_stage_if_used(writer, error))
+        return FALSE;
     record_advance(&writer->record.base, advance);
-    return bq_commit(writer, NULL, error);
+    gboolean is_sure_to_write = writer->deferred.changes && plan->expect != EXPECT_CHANGES;
+    return is_sure_to_write ? bq_store(writer, NULL, error) : bq_commit_or_defer(writer, error);
 }
 
 static gboolean begin(gpointer driver, Schema *columns, const Advance *advance, GError **error)
@@ -216,12 +243,27 @@ typedef struct {
     gint64 written, deleted;
 } Finishing;
 
+/* A watermark is still stored once a day, since a source may not be able to go on from an old one. */
+static gboolean is_idle_poll(const BqWriter *writer, const Advance *advance)
+{
+    const WritePlan *plan = writer->plan;
+    gboolean only_adds = plan->missing == MISSING_KEEP && plan->apply != APPLY_SNAPSHOT;
+    return writer->deferred.changes && only_adds && writer->record.staged_lines == 0 &&
+           g_get_real_time() - writer->record.read_ended < G_TIME_SPAN_DAY &&
+           read_checkpoint_still_serves(writer->deferred.checkpoint, advance->checkpoint);
+}
+
 static gboolean finish_step(BqWriter *writer, gpointer context, GError **error)
 {
     Finishing *finishing = context;
-    if (!bq_fit(writer, error) ||
-        (plan_stages(writer->plan) && !bq_publish(writer, &finishing->deleted, error)))
+    if (!bq_fit(writer, error))
         return FALSE;
+    writer->was_idle = is_idle_poll(writer, finishing->advance);
+    if (writer->was_idle)
+        return TRUE;
+    if (plan_stages(writer->plan) && !bq_publish(writer, &finishing->deleted, error))
+        return FALSE;
+    writer->record.read_ended = g_get_real_time();
     FOR_EACH_STRING(field, writer->plan->cleared) {
         const char *name = record_column(&writer->record.base, field);
         if (json_text(writer->live, name))
@@ -249,8 +291,10 @@ static gboolean finish(gpointer driver, const Advance *advance, Tally *tally, GE
 static json_t *doubts(gpointer driver, GError **error)
 {
     const BqWriter *writer = driver;
-    g_autofree char *sql =
-        g_strdup_printf("SELECT row_key FROM %s WHERE doubted LIMIT 100", writer->versions);
+    if (writer->was_idle)
+        return json_array();
+    g_autofree char *sql = g_strdup_printf("SELECT row_key FROM %s WHERE doubted LIMIT %d", writer->versions,
+                                           writer->target->gathers ? 2000 : 100);
     g_autoptr(json_t) rows = bq_query(writer->bq, NULL, sql, NULL, error);
     json_t *keys = rows ? json_array() : NULL;
     FOR_EACH_JSON(row, rows)
@@ -295,6 +339,7 @@ const Adapter bigquery_adapter = {
     .default_schema = "weir",
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN},
+    .commit_cost = bq_commit_cost,
     .size = sizeof(BigQuery),
     .open = open_destination,
     .close = close_destination,

@@ -37,6 +37,12 @@ json_t *bq_table(BigQuery *bq, const char *table, const char *suffix, GError **e
 char *bq_table_sql(const BigQuery *bq, const char *table);
 char *bq_quote(const char *name);
 
+/* cost.c */
+/* Tells the host what a job that has ended was billed. */
+void bq_report_cost(const BigQuery *bq, const json_t *job);
+/* Adapter.commit_cost() */
+double bq_commit_cost(gint64 table_bytes);
+
 /* jobs.c */
 /* The rows of a query, or of a script's last statement. `values` is an object of named strings and integers.
  * `id` may be NULL. */

@@ -94,6 +94,7 @@ gboolean bq_store(BqWriter *writer, gint64 *written, GError **error)
     if (written)
         *written += bq_int(result, 0);
     writer->revision++;
+    member_set_json(&writer->deferred.changes, NULL);
     return TRUE;
 }
 
@@ -101,6 +102,38 @@ gboolean bq_commit(BqWriter *writer, gint64 *written, GError **error)
 {
     g_autoptr(json_t) changes = record_commit(&writer->record.base);
     return (writer->script->len == 0 && json_object_size(changes) == 0) || bq_store(writer, written, error);
+}
+
+gboolean bq_commit_or_defer(BqWriter *writer, GError **error)
+{
+    if (!writer->deferred.changes || writer->script->len > 0)
+        return bq_commit(writer, NULL, error);
+    g_autoptr(json_t) changes = record_commit(&writer->record.base);
+    const char *key;
+    json_t *value;
+    json_object_foreach(changes, key, value)
+        if (!g_strv_contains((const char *[]){"read_fence", "read_checkpoint", "load_revision", NULL}, key))
+            return bq_store(writer, NULL, error);
+    json_object_update(writer->deferred.changes, changes);
+    return TRUE;
+}
+
+/* They count as stored, and the next commit stores the whole record. */
+static void apply_deferred(BqWriter *writer)
+{
+    Record *record = &writer->record.base;
+    Deferred *deferred = &writer->deferred;
+    const json_t *checkpoint = record->checkpoints[LANE_READS];
+    gboolean is_as_found =
+        record->fences[LANE_READS] == deferred->fence &&
+        (checkpoint == deferred->checkpoint || json_equal(checkpoint, deferred->checkpoint));
+    if (!is_as_found)
+        member_set_json(&deferred->changes, NULL);
+    if (!deferred->changes)
+        return;
+    json_t *stored = json_copy(record->stored);
+    json_object_update(stored, deferred->changes);
+    record_load(record, stored);
 }
 
 /* A change of layout renames the table to "former", and then its "copy" to the table. Both exist only between
@@ -159,6 +192,7 @@ static gboolean refresh(BqWriter *writer, GError **error)
     if (!stored)
         return FALSE;
     record_load(&writer->record.base, stored);
+    apply_deferred(writer);
     if (writer->record.altering && !end_alteration(writer, error))
         return FALSE;
     return read_table(writer, error);
@@ -177,7 +211,8 @@ gboolean bq_check_held(const BqWriter *writer, GError **error)
     return fail_with(error, &failure);
 }
 
-gboolean bq_attempt(BqWriter *writer, Step step, gpointer context, GError **error)
+static gboolean try_until_done(BqWriter *writer, Step step, gpointer context, gboolean *goes_first,
+                               GError **error)
 {
     for (guint attempt = 0;; attempt++) {
         g_autoptr(GError) failure = NULL;
@@ -187,8 +222,22 @@ gboolean bq_attempt(BqWriter *writer, Step step, gpointer context, GError **erro
             return fail_with(error, &failure);
         if (attempt == MOST_ATTEMPTS)
             return fail_as(error, ERROR_TRANSIENT, "%s", failure->message);
+        if (writer->target->lane == LANE_READS && !*goes_first) {
+            *goes_first = TRUE;
+            host_go_first(writer->bq->host, TRUE);
+        }
         gint64 pause = FIRST_PAUSE << MIN(attempt, MOST_DOUBLINGS);
         if (!host_sleep(writer->bq->host, (gint64)((double)pause * g_random_double_range(0.5, 1.5)), error))
             return FALSE;
     }
+}
+
+/* A read's step takes longer than a commit of events, so steady events would overtake it at every try. */
+gboolean bq_attempt(BqWriter *writer, Step step, gpointer context, GError **error)
+{
+    gboolean goes_first = FALSE;
+    gboolean ok = try_until_done(writer, step, context, &goes_first, error);
+    if (goes_first)
+        host_go_first(writer->bq->host, FALSE);
+    return ok;
 }

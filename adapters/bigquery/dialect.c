@@ -42,34 +42,9 @@ static const char *join_newest(const SqlTable *table)
 
 static gboolean add_counted(SqlTable *table, const char *statement, G_GNUC_UNUSED GError **error)
 {
-    bq_add((BqWriter *)table, "%s;\nSET _weir_written = _weir_written + @@row_count", statement);
-    return TRUE;
-}
-
-/* A narrow table beside the real one has the span of each key. */
-static gboolean judge(SqlTable *table, SqlRows *rows, G_GNUC_UNUSED GError **error)
-{
-    const BqWriter *writer = (BqWriter *)table;
-    SqlVerdict verdict =
-        sql_verdict(table, record_judging(&writer->record.base, writer->plan, rows->settles_doubts));
-    rows->partial = TRUE;
-    bq_add(
-        writer,
-        "CREATE TEMP TABLE _weir_judged AS SELECT j.*, %s AS _weir_stale FROM"
-        " (SELECT c.*, v.earliest AS _weir_since, v.latest AS _weir_until, COALESCE(v.doubted, FALSE) AS _weir_was_doubted"
-        "  FROM %s c LEFT JOIN %s v ON v.row_key = c._weir_key) j",
-        verdict.stale, sql_compared(table, rows, SQL(table, ", %s AS _weir_key", key_text(table, "s"))),
-        writer->versions);
-    bq_add(
-        writer,
-        "MERGE INTO %s v USING (SELECT _weir_key, %s AS earliest, %s AS latest, %s AS doubted FROM _weir_judged WHERE NOT %s) s"
-        " ON v.row_key = s._weir_key"
-        " WHEN MATCHED THEN UPDATE SET earliest = s.earliest, latest = s.latest, doubted = s.doubted,"
-        "  revision = @revision"
-        " WHEN NOT MATCHED THEN INSERT (row_key, earliest, latest, doubted, revision)"
-        "  VALUES (s._weir_key, s.earliest, s.latest, s.doubted, @revision)",
-        writer->versions, verdict.earliest, verdict.latest, verdict.doubted, verdict.older);
-    *rows = (SqlRows){"_weir_judged", rows->within, .compared = TRUE};
+    BqWriter *writer = (BqWriter *)table;
+    member_set_text(&writer->record.last_lines, NULL);
+    bq_add(writer, "%s;\nSET _weir_written = _weir_written + @@row_count", statement);
     return TRUE;
 }
 
@@ -103,6 +78,6 @@ const SqlDialect BIGQUERY_DIALECT = {
     .first_of_each_key = first_of_each_key,
     .join_newest = join_newest,
     .write = add_counted,
-    .judge = judge,
+    .judge = bq_judge,
     .fill = fill,
 };

@@ -95,6 +95,7 @@ json_t *bq_query(BigQuery *bq, const char *id, const char *sql, json_t *values, 
     g_autofree char *random = random_hex(32);
     g_autofree char *name = id ? g_strdup(id) : g_strconcat("weir_", random, NULL);
     g_autoptr(json_t) job = run_query(bq, name, sql, values, error);
+    bq_report_cost(bq, job);
     if (!job || (job_failure(job) && !bq_fail(job_failure(job), 0, error)))
         return NULL;
     return read_results(bq, name, error);

@@ -138,7 +138,8 @@ static gboolean remove_rows(const BqWriter *writer, const char *staged, gint64 *
 gboolean bq_publish(BqWriter *writer, gint64 *deleted, GError **error)
 {
     const char *staged = bq_staged_rows(writer);
-    SqlRows rows = {bq_round(writer, staged, 0), .within = bq_everywhere(writer)};
+    SqlRows rows = {bq_round(writer, staged, 0), .within = bq_everywhere(writer),
+                    .partial = plan_judges_versions(writer->plan)};
     if ((writer->plan->apply == APPLY_SNAPSHOT && !number_snapshot(writer, &rows, error)) ||
         !remove_rows(writer, staged, deleted, error))
         return FALSE;

@@ -3,9 +3,11 @@
 
 #include "adapters/bigquery/writer.h"
 #include "adapters/rejects.h"
+#include "core/digest.h"
 
 enum {
     MOST_HELD = 128,          /* a query may name 1,000 tables */
+    MOST_GATHERED = 500,      /* loads of events, for each of whose commits the whole table is billed */
     LONGEST_HOLD = 600,       /* seconds */
     ROUNDS_PER_COMMIT = 8,    /* a table takes 25 statements in 10 seconds */
     LONGEST_SCRIPT = 1000000, /* BigQuery takes 1,024K characters, and the commit adds a few of its own */
@@ -80,7 +82,9 @@ typedef struct {
     guint lines, rows;
     guint rounds;
     guint rounds_left; /* the last of those, for which the script had no room */
-    gboolean settles_doubts;
+    gboolean partial, settles_doubts;
+    gboolean in_sequence; /* the lines' rounds are applied as one */
+    const char *digest;   /* see repeatable_digest() */
 } Encoded;
 
 static void encode_round(const BqWriter *writer, const Writing *writing, const LineWriter *encoder,
@@ -96,6 +100,7 @@ static void encode_round(const BqWriter *writer, const Writing *writing, const L
             continue;
         bq_end_line(out->text, first + out->lines++, rejected ? ROUND_REJECTED : (int)round);
         out->rows += !rejected;
+        out->partial |= plan_judges_versions(writer->plan) && batch_row_is_partial(writing->batch, row);
     }
 }
 
@@ -110,15 +115,19 @@ static void add_to_stage(BqWriter *writer, const char *lines, const Encoded *enc
  * column several times, so of a wide table's eight rounds perhaps three fit. */
 static guint add_rounds(BqWriter *writer, const char *typed, const Encoded *encoded, gsize reserved)
 {
-    /* A round may move a row to another partition, so the probe holds only for the first. */
-    const char *within = bq_prune(writer, typed);
     for (guint round = 0; round < encoded->rounds; round++) {
         gsize before = writer->script->len;
         /* A transaction cannot replace a temporary table, so the last round's goes first. */
         if (round > 0)
             bq_add(writer, "DROP TABLE _weir_judged");
-        SqlRows rows = {bq_round(writer, typed, round), round ? bq_everywhere(writer) : within,
-                        .settles_doubts = encoded->settles_doubts};
+        SqlRows rows = {encoded->in_sequence
+                            ? TEXT(writer, "(SELECT * FROM %s WHERE _weir_round >= 0)", typed)
+                            : bq_round(writer, typed, round),
+                        bq_everywhere(writer), encoded->partial, encoded->settles_doubts,
+                        .in_sequence = encoded->in_sequence};
+        /* A round adds keys and moves rows to other partitions, so the probes hold only for the first. */
+        if (round == 0)
+            bq_prune(writer, typed, &rows);
         sql_apply(&writer->sql, rows, NULL);
         if (round > 0 && writer->script->len + reserved > LONGEST_SCRIPT) {
             g_string_truncate(writer->script, before);
@@ -170,7 +179,9 @@ static gboolean commit_lines(BqWriter *writer, Encoded *encoded, Advance advance
     if (held->lines)
         record_advance(&writer->record.base, &held->advance);
     record_advance(&writer->record.base, &advance);
-    if (!bq_commit(writer, written, error))
+    if (encoded->digest)
+        member_set_text(&writer->record.last_lines, encoded->digest);
+    if (writer->script->len ? !bq_store(writer, written, error) : !bq_commit_or_defer(writer, error))
         return FALSE;
     const WritePlan *plan = writer->plan;
     gboolean can_go = plan_has_versions(plan) ||
@@ -181,7 +192,8 @@ static gboolean commit_lines(BqWriter *writer, Encoded *encoded, Advance advance
     json_array_clear(held->loads);
     g_hash_table_remove_all(held->keys);
     advance_clear(&held->advance);
-    *held = (Held){held->loads, held->keys, .most = MIN(2 * held->most + 1, MOST_HELD)};
+    *held = (Held){held->loads, held->keys, .most = MIN(2 * held->most + 1, MOST_HELD),
+                   .unsent = g_string_truncate(held->unsent, 0)};
     return TRUE;
 }
 
@@ -216,6 +228,10 @@ static gboolean can_share(const BqWriter *writer, const Batch *batch)
 
 static gboolean can_join_held(const BqWriter *writer, const Batch *batch)
 {
+    if (writer->target->gathers)
+        return schema_equal(batch->schema, writer->schema) &&
+               batch->settles_doubts == writer->held.settles_doubts &&
+               json_array_size(writer->held.loads) < MOST_GATHERED;
     g_autoptr(GPtrArray) keys = keys_that_must_not_repeat(writer, batch);
     FOR_EACH(const char, key, keys)
         if (g_hash_table_contains(writer->held.keys, key))
@@ -251,6 +267,42 @@ static gboolean hold(BqWriter *writer, const Writing *writing, const Encoded *en
     return TRUE;
 }
 
+/* Loads are free, so events wait in them, and memory holds no more than a query's worth. */
+static gboolean gather(BqWriter *writer, Writing *writing, const LineWriter *encoder, GError **error)
+{
+    Held *held = &writer->held;
+    g_autoptr(GString) text = g_string_new_len(held->unsent->str, (gssize)held->unsent->len);
+    Encoded encoded = {.text = text};
+    for (guint round = 0; round < writing->rounds->len; round++)
+        encode_round(writer, writing, encoder, round, &encoded);
+    gboolean fits = bq_fits_inline(text);
+    guint lines = held->unsent_lines + encoded.lines;
+    if (!bq_commit(writer, NULL, error) || (!fits && !bq_send_lines(writer, held->loads, text, lines, error)))
+        return FALSE;
+    g_string_assign(held->unsent, fits ? text->str : "");
+    held->unsent_lines = fits ? lines : 0;
+    held->lines += encoded.lines;
+    held->batches++;
+    held->rounds += writing->rounds->len;
+    held->partial |= encoded.partial;
+    held->settles_doubts = writing->batch->settles_doubts;
+    advance_hold(&held->advance, writing->advance);
+    writing->rounds_done = writing->rounds->len;
+    return TRUE;
+}
+
+/* A poll whose cursor overlaps the last one's brings the same rows again, and applying those changes nothing.
+ * Gives a digest of lines of which that holds, or else NULL. */
+static const char *repeatable_digest(const BqWriter *writer, const Encoded *encoded)
+{
+    const WritePlan *plan = writer->plan;
+    gboolean is_poll = plan->reading != READING_NONE && plan->expect == EXPECT_CHANGES;
+    gboolean finds_by_key = plan->key && !plan_stages(plan) && !plan_has_versions(plan);
+    return is_poll && finds_by_key && encoded->lines && !writer->held.lines
+               ? KEEP(writer, digest_hex(encoded->text->str, 32))
+               : NULL;
+}
+
 static gboolean write_rounds(BqWriter *writer, Writing *writing, const LineWriter *encoder, GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -258,6 +310,9 @@ static gboolean write_rounds(BqWriter *writer, Writing *writing, const LineWrite
     Encoded encoded = {text, .rounds = MAX(rounds, 1), .settles_doubts = writing->batch->settles_doubts};
     for (guint round = 0; round < rounds; round++)
         encode_round(writer, writing, encoder, round, &encoded);
+    encoded.digest = repeatable_digest(writer, &encoded);
+    if (encoded.digest && g_strcmp0(encoded.digest, writer->record.last_lines) == 0)
+        encoded = (Encoded){g_string_truncate(text, 0), .rounds = 1};
     Advance advance = *writing->advance;
     if (writing->rounds_done + rounds < writing->rounds->len)
         advance.checkpoint = NULL;
@@ -282,25 +337,38 @@ static gboolean write_step(BqWriter *writer, gpointer context, GError **error)
         writer->record.misfits = TRUE;
     if (!writing->rounds)
         writing->rounds = plan_rounds(writer->plan, writing->batch, !has_rejects);
-    return write_rounds(writer, writing, encoder, error);
+    return writer->target->gathers ? gather(writer, writing, encoder, error)
+                                   : write_rounds(writer, writing, encoder, error);
 }
 
 static gboolean flush_step(BqWriter *writer, gpointer written, GError **error)
 {
-    return bq_fit(writer, error) &&
-           commit_lines(writer, &(Encoded){.rounds = 1}, writer->held.advance, written, error);
+    const Held *held = &writer->held;
+    g_autoptr(GString) text = g_string_new_len(held->unsent->str, (gssize)held->unsent->len);
+    Encoded encoded = {text,
+                       held->unsent_lines,
+                       .rounds = 1,
+                       .partial = held->partial,
+                       .settles_doubts = held->settles_doubts,
+                       .in_sequence = held->rounds > 1 && plan_judges_versions(writer->plan)};
+    return bq_fit(writer, error) && commit_lines(writer, &encoded, held->advance, written, error);
+}
+
+static gboolean holds_any(const BqWriter *writer)
+{
+    return writer->held.lines > 0 || writer->held.batches > 0;
 }
 
 gboolean bq_flush(gpointer driver, Tally *tally, GError **error)
 {
     BqWriter *writer = driver;
-    return writer->held.lines == 0 || bq_attempt(writer, flush_step, &tally->written, error);
+    return !holds_any(writer) || bq_attempt(writer, flush_step, &tally->written, error);
 }
 
 gboolean bq_write(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error)
 {
     BqWriter *writer = driver;
-    if (writer->held.lines && !can_join_held(writer, batch) && !bq_flush(writer, tally, error))
+    if (holds_any(writer) && !can_join_held(writer, batch) && !bq_flush(writer, tally, error))
         return FALSE;
     schema_replace(&writer->schema, batch->schema);
     g_autoptr(GPtrArray) reasons = g_ptr_array_new_with_free_func(g_free);

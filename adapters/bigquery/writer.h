@@ -18,16 +18,18 @@ enum { LONGEST_NAME = 240 }; /* leaves room for a backup's prefix within BigQuer
 
 typedef struct {
     Record base;
-    json_t *types;  /* {column: the name of the Type that it must hold} */
-    char *altering; /* the job that may be changing the table's definition */
-    char *view;     /* a digest of the view as it was last made */
+    json_t *types;     /* {column: the name of the Type that it must hold} */
+    char *altering;    /* the job that may be changing the table's definition */
+    char *view;        /* a digest of the view as it was last made */
+    char *last_lines;  /* a digest of a poll's lines, if they are the last that were applied */
+    gint64 read_ended; /* when a finished read's checkpoint was last stored */
     gint64 staged_lines;
     gint64 load_revision; /* the record's, when the read began */
     gboolean misfits;     /* rows were rejected while a column had the wrong type */
     gboolean set_filter;  /* it was Weir that demanded a partition filter */
 } BqRecord;
 
-/* Batches of a read that are being loaded, and wait to be committed together. */
+/* Batches that wait to be committed together: those of a read that are being loaded, or gathered events. */
 typedef struct {
     json_t *loads;    /* {"table", "job", "lines"} for each */
     GHashTable *keys; /* of their rows, where each of a key's rows counts */
@@ -35,7 +37,22 @@ typedef struct {
     gint64 lines, rows;
     gint64 since; /* by the monotonic clock */
     guint most;   /* doubles with each commit, so that every attempt gets further */
+
+    /* For events alone. */
+    GString *unsent; /* the last of `lines`, while they would fit in the query */
+    guint unsent_lines;
+    guint batches, rounds;
+    gboolean partial, settles_doubts;
 } Held;
+
+/* A read's changes to the record, while it has had nothing else to commit. A transaction is billed, so a poll
+ * that finds nothing makes none. Its fence is then not stored, and a worker that it replaced could still
+ * commit. So the changes apply only while the stored fence and checkpoint are those that it found. */
+typedef struct {
+    json_t *changes; /* NULL once it has committed, and for events */
+    gint64 fence;
+    json_t *checkpoint;
+} Deferred;
 
 typedef struct {
     SqlTable sql;
@@ -46,7 +63,9 @@ typedef struct {
     Schema *schema;
     gboolean repair_failed;
     gboolean has_rows; /* this read has put rows into the table, and nothing of Weir's can remove them */
+    gboolean was_idle; /* the read has finished, and committed nothing */
     Held held;
+    Deferred deferred;
 
     /* As of the current step. */
     gint64 revision;
@@ -106,8 +125,13 @@ json_t *bq_ask(const BqWriter *writer, const char *sql, GError **error);
 gboolean bq_store(BqWriter *writer, gint64 *written, GError **error);
 /* The same, unless there is nothing to run and no member of the record has changed. */
 gboolean bq_commit(BqWriter *writer, gint64 *written, GError **error);
+/* The same, but a read's fence and checkpoint alone wait for its first commit. */
+gboolean bq_commit_or_defer(BqWriter *writer, GError **error);
 /* Runs the script's DDL, which no transaction can hold, while every other writer waits. */
 gboolean bq_alter(BqWriter *writer, GError **error);
+
+/* judge.c: SqlDialect.judge() */
+gboolean bq_judge(SqlTable *table, SqlRows *rows, GError **error);
 
 /* dialect.c */
 extern const SqlDialect BIGQUERY_DIALECT;
@@ -141,8 +165,9 @@ const char *bq_sent_lines(BqWriter *writer, const json_t *loads, GError **error)
 /* Once their lines are committed. Empties `loads`. */
 void bq_drop_loads(const BqWriter *writer, json_t *loads);
 
-/* prune.c: a condition on `t` that every stored row with a key of `rows` meets. */
-const char *bq_prune(const BqWriter *writer, const char *rows);
+/* prune.c */
+/* Finds out, where that pays, what spares reading the table: sets `within`, `all_new` and `all_newer`. */
+void bq_prune(const BqWriter *writer, const char *typed, SqlRows *rows);
 
 /* write.c: Adapter.write() and Adapter.flush(). */
 gboolean bq_write(gpointer driver, Batch *batch, const Advance *advance, Tally *tally, GError **error);

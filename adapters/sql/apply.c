@@ -83,7 +83,7 @@ static gboolean merge(SqlTable *table, const SqlRows *rows, GError **error)
     if (plan_has_versions(table->plan)) {
         gboolean marks = table->plan->deletes == DELETES_MARK;
         relation = SQL(table, "(SELECT * FROM %s " RANKED " WHERE NOT _weir_stale)", relation);
-        deletes = marks ? "" : " WHEN MATCHED AND s._weir_deleted THEN DELETE";
+        deletes = marks || rows->all_new ? "" : " WHEN MATCHED AND s._weir_deleted THEN DELETE";
         inserts =
             marks ? " AND NOT (s._weir_deleted AND s._weir_absent IS NOT NULL)" : " AND NOT s._weir_deleted";
     }
@@ -92,19 +92,20 @@ static gboolean merge(SqlTable *table, const SqlRows *rows, GError **error)
         SQL(table,
             "MERGE INTO %s t USING %s s ON %s AND %s%s%s WHEN NOT MATCHED%s THEN INSERT (%s) VALUES (%s)",
             table->name, relation, sql_same_key(table), rows->within ? rows->within : "TRUE", deletes,
-            update_clause(table, rows), inserts, inserted_columns(table), inserted_values(table)),
+            rows->all_new ? "" : update_clause(table, rows), inserts, inserted_columns(table),
+            inserted_values(table)),
         error);
 }
 
 /* A row that arrives late goes below its key's newest, unless the history has those values already. With
  * nothing above it, it would count as the newest. Its absent cells were filled from a later row, so they
  * agree with any value, and are stored as NULL. */
-static const char *late_versions(const SqlTable *table, const char *compared)
+static const char *late_versions(const SqlTable *table, const SqlRows *rows, const char *compared)
 {
-    const char *key = sql_key_text(table, "s");
+    const char *row = rows->in_sequence ? "s._weir_row" : sql_key_text(table, "s");
     const char *known = SQL(
         table, "SELECT %s FROM %s s JOIN %s t ON %s WHERE s._weir_stale AND %s AND (%s) <> s._weir_deleted",
-        key, compared, table->stored, sql_same_key(table), sql_same_values(table, TRUE), sql_is_live(table));
+        row, compared, table->stored, sql_same_key(table), sql_same_values(table, TRUE), sql_is_live(table));
     g_autoptr(GString) sent = g_string_new(NULL);
     FOR_EACH(const SqlColumn, column, table->columns)
         g_string_append_printf(sent, "CASE WHEN %s THEN NULL ELSE s.%s END AS %s, ",
@@ -115,7 +116,7 @@ static const char *late_versions(const SqlTable *table, const char *compared)
         SQL(table,
             "(SELECT %ss._weir_deleted, s._weir_found, s._weir_earliest, s._weir_newest FROM %s s"
             " WHERE s._weir_stale AND %s AND %s NOT IN (%s)) s",
-            sent->str, compared, table->plan->whole ? "TRUE" : "s._weir_found", key, known));
+            sent->str, compared, table->plan->whole ? "TRUE" : "s._weir_found", row, known));
 }
 
 static gboolean append_changed(SqlTable *table, const SqlRows *rows, GError **error)
@@ -128,8 +129,11 @@ static gboolean append_changed(SqlTable *table, const SqlRows *rows, GError **er
     if (!versioned)
         return insert(table, select_rows(table, "s._weir_newest + 1", changed), error);
     const char *current = select_rows(table, "GREATEST(s._weir_earliest, s._weir_newest + 1)", changed);
+    if (rows->all_newer)
+        return insert(table, current, error);
     return insert(
-        table, SQL(table, "%s AND NOT s._weir_stale UNION ALL %s", current, late_versions(table, compared)),
+        table,
+        SQL(table, "%s AND NOT s._weir_stale UNION ALL %s", current, late_versions(table, rows, compared)),
         error);
 }
 
@@ -189,6 +193,8 @@ static gboolean append_unseen(SqlTable *table, const SqlRows *rows, GError **err
 
 gboolean sql_apply(SqlTable *table, SqlRows rows, GError **error)
 {
+    if (rows.all_new && !plan_has_versions(table->plan))
+        return sql_insert(table, &rows, error);
     if (plan_judges_versions(table->plan) && !table->dialect->judge(table, &rows, error))
         return FALSE;
     switch (table->plan->apply) {

@@ -5,7 +5,7 @@
 #include "adapters/sql/table.h"
 
 /* Puts the rows into the table. The caller has left only the newest of those that the plan's `repeats_by`
- * joins. */
+ * joins, unless they are `in_sequence`. */
 gboolean sql_apply(SqlTable *table, SqlRows rows, GError **error);
 /* The same with no comparing, for rows that have no versions, are no snapshot, and each have a key that is
  * not stored. */

@@ -26,8 +26,12 @@ typedef struct {
     const char *within; /* a condition on `t` that holds for all their keys, or NULL */
     gboolean partial;   /* some cells are absent */
     gboolean settles_doubts;
-    gboolean compared; /* `relation` is as sql_compared() gives it */
-    gint64 snapshot;   /* their number, or 0 */
+    gboolean
+        in_sequence;  /* a key may have several rows. The dialect's judge() relates each to the one before */
+    gboolean all_new; /* it is known that the table has none of their keys */
+    gboolean all_newer; /* or that no row is stale, or in dispute */
+    gboolean compared;  /* `relation` is as sql_compared() gives it */
+    gint64 snapshot;    /* their number, or 0 */
 } SqlRows;
 
 #define VERSION_COLUMNS "_weir_earliest, _weir_latest, _weir_deleted, _weir_doubted, _weir_absent"

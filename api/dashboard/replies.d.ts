@@ -66,11 +66,18 @@ interface FlowSummary {
   nextRunAt: Instant;
 }
 
+interface Budget {
+  daily: number | null;
+  spentLastDay: number;
+  waitingUntil: string | null;
+}
+
 interface FlowStatus extends FlowSummary {
   entities: EntityStatus[];
   takesWebhooks: boolean;
   nextResyncAt: Instant;
   webhookUrl: string | null;
+  budget: Budget | null;
   log: { slot: string; retainedBytes: number | null; loss: string | null; lostAt: string | null; sql: string | null } | null;
   webhook: { state: string; note: string | null; providerWebhookId: string | null; backlog: number; failed: number; error: string | null } | null;
 }

@@ -36,8 +36,17 @@ function controls(status) {
   ];
 }
 
+/**
+ * @param {Budget} budget
+ * @returns {[string, HTMLElement]}
+ */
+function spending({ daily, spentLastDay, waitingUntil }) {
+  return ["Spent in 24 hours", h("span", "row", h("span", "", `$${spentLastDay.toFixed(2)}${daily ? ` of $${daily}` : ""}`),
+    waitingUntil && h("span", "muted", "next write ", when(waitingUntil)))];
+}
+
 /** @param {FlowStatus} status */
-function statusLine({ lastPollAt, lastResyncAt, log, nextRunAt, state, webhook }) {
+function statusLine({ budget, lastPollAt, lastResyncAt, log, nextRunAt, state, webhook }) {
   return facts([
     ["Last poll", when(lastPollAt)],
     ["Last resync", when(lastResyncAt)],
@@ -45,6 +54,7 @@ function statusLine({ lastPollAt, lastResyncAt, log, nextRunAt, state, webhook }
       webhook.backlog > 0 && h("span", "", `${counted(webhook.backlog, "event")} waiting`),
       webhook.failed > 0 && h("span", "bad", `${counted(webhook.failed, "event")} failed`)) : h("span", "muted", "off")],
     ["Next run", state === "paused" ? h("span", "muted", "when resumed") : when(nextRunAt, "not scheduled")],
+    ...budget ? [spending(budget)] : [],
   ]);
 }
 

@@ -17,7 +17,7 @@ static const struct {
 } LISTINGS[] = {
     /* Unlike the estimate, the time is no statistic, so information_schema_stats_expiry does not delay it. */
     {"tables",
-     "table_rows AS estimate, engine AS engine, create_time AS created FROM information_schema.tables",
+     "table_rows AS estimate, data_length AS bytes, engine AS engine, create_time AS created FROM information_schema.tables",
      "AND table_type <> 'SEQUENCE'"},
     {"columns",
      "column_name AS name, column_type AS type, character_set_name AS charset,"
@@ -199,6 +199,8 @@ static gboolean fill_table(Maria *db, MariaTable *table, const json_t *listing, 
     const char *estimate = json_text(about, "estimate");
     if (estimate)
         table->entity->estimated_rows = g_ascii_strtoll(estimate, NULL, 10);
+    const char *bytes = json_text(about, "bytes");
+    table->entity->estimated_bytes = bytes ? g_ascii_strtoll(bytes, NULL, 10) : 0;
     return TRUE;
 }
 

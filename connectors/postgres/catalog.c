@@ -43,12 +43,15 @@ const char POSTGRES_DESCENDANTS[] =
 static const char RELATIONS[] =
     "SELECT n.nspname, c.relname, c.oid, to_json(descendants::bigint[]), (%s), (%s), family.rows,"
     "       family.stored AND has_column_privilege(c.oid, -2::smallint, 'SELECT')"
-    "        AND (descendants = '{}' OR has_column_privilege(c.oid, -6::smallint, 'SELECT')), c.relkind IN ('r', 'p'), c.relfilenode"
+    "        AND (descendants = '{}' OR has_column_privilege(c.oid, -6::smallint, 'SELECT')), c.relkind IN ('r', 'p'), c.relfilenode,"
+    "       family.pages * current_setting('block_size')::int"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
     "  LATERAL (SELECT ARRAY(%s) AS descendants OFFSET 0) tree,"
     "  LATERAL (SELECT bool_and(relkind IN ('r', 'p')) AS stored,"
     "                  coalesce(sum(reltuples::bigint) FILTER (WHERE relkind <> 'p' AND relpages > 0"
-    "                                                          AND reltuples >= 0), -1) AS rows"
+    "                                                          AND reltuples >= 0), -1) AS rows,"
+    "                  sum(greatest(relpages, 0)::bigint"
+    "                      + coalesce((SELECT relpages FROM pg_class WHERE oid = m.reltoastrelid), 0)) AS pages"
     "           FROM unnest(descendants || c.oid) member,"
     "                LATERAL (SELECT * FROM pg_class WHERE oid = member OFFSET 0) m) family"
     " WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT starts_with(c.relname, '_weir_')"
@@ -65,7 +68,8 @@ enum {
     AT_ROWS,
     AT_HAS_XMIN,
     AT_IS_TABLE,
-    AT_FILE
+    AT_FILE,
+    AT_BYTES
 };
 
 static const char READABLE[] = "NOT c.relispartition AND has_schema_privilege(n.oid, 'USAGE')"
@@ -126,6 +130,7 @@ static Relation *relation_at(const PGresult *result, int row)
     entity->key = json_to_strv(key);
     entity->key_is_unique = entity->key != NULL;
     entity->estimated_rows = pg_int(result, row, AT_ROWS);
+    entity->estimated_bytes = pg_int(result, row, AT_BYTES);
     entity->takes_cursor = TRUE;
     entity->hides_reloads = pg_int(result, row, AT_FILE) == 0; /* as a partitioned table has no file */
     entity->in_log = pg_flag(result, row, AT_IS_TABLE);

@@ -34,9 +34,10 @@ typedef struct {
     /* A date column, or NULL. A read lists every row on or after the day that the watermark before it gave as
      * `window_from`, so stored rows of those days that it did not see are gone. */
     char *window_column;
-    char *blind_spot;      /* a sentence on what incremental reads cannot see, or NULL */
-    gint64 estimated_rows; /* -1 when unknown */
-    json_t *type_notes;    /* {column: its notes}, or NULL. Only describe() gives them */
+    char *blind_spot;       /* a sentence on what incremental reads cannot see, or NULL */
+    gint64 estimated_rows;  /* -1 when unknown */
+    gint64 estimated_bytes; /* 0 when unknown */
+    json_t *type_notes;     /* {column: its notes}, or NULL. Only describe() gives them */
     /* When the table was made or last altered, or NULL. Once that changes, any row may have. Only describe()
      * gives it. */
     char *created;

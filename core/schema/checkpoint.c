@@ -121,6 +121,20 @@ char *read_checkpoint_done_text(const json_t *checkpoint)
     return json_to_text(json_object_get(checkpoint, "done"));
 }
 
+static json_t *without_job_and_watermark(const json_t *checkpoint)
+{
+    json_t *copy = json_deep_copy(checkpoint);
+    json_object_del(json_object_get(copy, "done"), "job");
+    json_object_del(json_object_get(copy, "done"), "watermark");
+    return copy;
+}
+
+gboolean read_checkpoint_still_serves(const json_t *before, const json_t *after)
+{
+    g_autoptr(json_t) kept = without_job_and_watermark(before), wanted = without_job_and_watermark(after);
+    return json_equal(kept, wanted);
+}
+
 EventsCheckpoint events_checkpoint_parse(const json_t *checkpoint)
 {
     return (EventsCheckpoint){json_int(checkpoint, "applied")};

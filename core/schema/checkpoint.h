@@ -55,6 +55,9 @@ json_t *column_types_to_json(const Schema *columns);
 json_t *read_checkpoint_distrusted(const json_t *checkpoint);
 /* The stored text of its complete read, which stays the same until the next read completes; NULL for none. */
 char *read_checkpoint_done_text(const json_t *checkpoint);
+/* Whether a poll that brought no rows may leave `before` in place of `after`. They then differ only in their
+ * job and watermark, and a poll from the earlier watermark misses nothing. */
+gboolean read_checkpoint_still_serves(const json_t *before, const json_t *after);
 
 /* The events' checkpoint of a table that webhooks write. */
 typedef struct {

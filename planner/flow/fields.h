@@ -13,6 +13,7 @@ typedef enum {
     KIND_SCHEDULE,
     KIND_ZONE,
     KIND_DURATION, /* kept as a number and a letter: 90s, 15m, 2h or 1d */
+    KIND_BUDGET,   /* dollars or `off`, kept as text */
     KIND_SET,      /* names in no particular order */
     KIND_LIST,     /* names in order */
     KIND_ITEMS,

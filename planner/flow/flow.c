@@ -37,6 +37,11 @@ const char *flow_schedule(const Flow *flow, const char *path)
     return g_str_equal(text, "off") ? NULL : text;
 }
 
+double flow_daily_budget(const Flow *flow)
+{
+    return g_ascii_strtod(flow_text(flow, "destination.daily_budget"), NULL);
+}
+
 gboolean flow_is_query(const Flow *flow)
 {
     return g_str_equal(flow_text(flow, "source.type"), "database");

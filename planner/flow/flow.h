@@ -15,6 +15,8 @@ gint64 flow_size(const Flow *flow, const char *path);
 json_t *flow_list(const Flow *flow, const char *path);
 /* NULL when the schedule is off. */
 const char *flow_schedule(const Flow *flow, const char *path);
+/* In dollars; 0 for no limit. */
+double flow_daily_budget(const Flow *flow);
 gboolean flow_is_query(const Flow *flow);
 /* Whether any poll or resync is scheduled, for the flow or for an entity. */
 gboolean flow_has_schedule(const Flow *flow);

@@ -61,6 +61,17 @@ static json_t *read_schedule(const Node *node, const char *text, GError **error)
     return cron_parse(text, &cron, error) ? json_string(text) : NULL;
 }
 
+static json_t *read_budget(const Node *node, const char *text, GError **error)
+{
+    gboolean on;
+    if (g_regex_match_simple("^\\d{1,9}(\\.\\d{1,2})?\\z", text, 0, 0) && g_ascii_strtod(text, NULL) > 0)
+        return json_string(text);
+    if (!g_ascii_isdigit(*text) && node_to_flag(node, &on) && !on)
+        return json_string("off");
+    return fail_null(error, ERROR_INVALID,
+                     "`%s` is not dollars above 0, such as `4` or `0.50`; `off` is no limit", text);
+}
+
 static json_t *read_zone(const char *text, GError **error)
 {
     g_autoptr(GTimeZone) zone = zone_find(text, error);
@@ -108,6 +119,8 @@ static json_t *read_scalar(const Field *field, const Node *node, GError **error)
         return read_schedule(node, text, error);
     case KIND_DURATION:
         return read_duration(text, error);
+    case KIND_BUDGET:
+        return read_budget(node, text, error);
     case KIND_ZONE:
         return read_zone(text, error);
     default:

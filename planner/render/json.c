@@ -14,6 +14,7 @@ static const char *const EFFECT_NAMES[] = {
     [EFFECT_FOLLOW_LOG] = "follow_log",
     [EFFECT_UNFOLLOW_LOG] = "unfollow_log",
     [EFFECT_TEARDOWN] = "teardown",
+    [EFFECT_COST] = "cost",
     [EFFECT_WARNING] = "warning",
 };
 

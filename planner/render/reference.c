@@ -20,6 +20,9 @@ static json_t *kind_schema(const Field *field)
                          (json_int_t)field->most);
     case KIND_SCHEDULE:
         return json_pack("{s[{ss} {s[bn]}]}", "anyOf", "type", "string", "enum", FALSE);
+    case KIND_BUDGET:
+        return json_pack("{s[{ss si} {s[bs]}]}", "anyOf", "type", "number", "exclusiveMinimum", 0, "enum",
+                         FALSE, "off");
     case KIND_SET:
     case KIND_LIST:
         return json_pack("{s[ss] s{ss}}", "type", "array", "string", "items", "type", "string");
@@ -92,7 +95,8 @@ static void append_row(GString *out, const Field *field)
         [KIND_TEXT] = "text",     [KIND_CHOICE] = "",           [KIND_FLAG] = "on, off",
         [KIND_NUMBER] = "number", [KIND_SCHEDULE] = "schedule", [KIND_ZONE] = "time zone",
         [KIND_SET] = "names",     [KIND_LIST] = "names",        [KIND_ITEMS] = "list, below",
-        [KIND_SIZE] = "size",     [KIND_DURATION] = "duration", [KIND_ANY] = "anything"};
+        [KIND_SIZE] = "size",     [KIND_DURATION] = "duration", [KIND_BUDGET] = "dollars, off",
+        [KIND_ANY] = "anything"};
     g_autoptr(GString) values = g_string_new(field->choices ? field->choices : kinds[field->kind]);
     if (field->choices)
         g_string_replace(values, " ", ", ", 0);

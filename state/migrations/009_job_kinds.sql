@@ -172,12 +172,13 @@ CREATE INDEX ON inbox (stream_id, parked_for, id) WHERE error IS NULL;
 -- The inbox swings between empty and huge, so its statistics are never to be believed: these two always go by
 -- its index.
 DROP FUNCTION take_events;
-CREATE FUNCTION take_events(stream text, parked text, most integer, most_bytes integer)
+CREATE FUNCTION take_events(stream text, parked text, after bigint, most integer, most_bytes integer)
 RETURNS TABLE (id bigint, event_id text, received bigint, body bytea, only_for text)
 LANGUAGE sql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
     SELECT id, event_id, received, body, only_for FROM (
         SELECT *, sum(octet_length(body)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - octet_length(body) AS before
-        FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL ORDER BY id LIMIT most) waiting
+        FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL AND id > after
+        ORDER BY id LIMIT most) waiting
     WHERE before < most_bytes
 $$;
 

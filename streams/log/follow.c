@@ -3,12 +3,15 @@
 #include "streams/log/follower.h"
 #include "streams/log/receiver.h"
 #include "streams/run/dispatch.h"
+#include "streams/run/pace.h"
 #include "streams/store/following.h"
 
 enum {
     IDLE_PROGRESS_EVERY = 200 * G_TIME_SPAN_MILLISECOND,
     REVIEW_EVERY = G_USEC_PER_SEC / 2,
     SURVEY_EVERY = 15 * G_USEC_PER_SEC,
+    ASK_BUDGET_EVERY = G_USEC_PER_SEC / 2,
+    LONGEST_GATHERING = 600 * G_USEC_PER_SEC,
 };
 
 /* When each thing is next due, by the monotonic clock. */
@@ -86,16 +89,77 @@ static gboolean keep_house(Follower *follower, DueTimes *due, GError **error)
     return follower->outdated || stuck_retry(follower, error);
 }
 
+static gboolean has_rows(const LogChanges *changes)
+{
+    for (guint i = 0; i < changes->count; i++)
+        if (changes->tables[i].batch)
+            return TRUE;
+    return FALSE;
+}
+
+/* Meanwhile the changes stay in the source's log, and the receiver keeps the connection alive. */
+static gboolean await_budget(Follower *follower, DueTimes *due, GError **error)
+{
+    const Host *host = &follower->links->source_host;
+    follower->behind_since = follower->behind_since ? follower->behind_since : g_get_monotonic_time();
+    while (!follower->outdated) {
+        gboolean waits;
+        if (!pace_ask(follower->links, follower->live, g_get_monotonic_time() - follower->behind_since,
+                      &waits, error))
+            return FALSE;
+        links_turn_to(follower->links, SIDE_SOURCE);
+        host_report(host, waits ? "waiting for the budget" : NULL);
+        if (!waits)
+            break;
+        if (!host_sleep(host, ASK_BUDGET_EVERY, error) || !keep_house(follower, due, error))
+            return FALSE;
+    }
+    return TRUE;
+}
+
+/* Writes *changes and all else that the log has by now, in one commit for each table. *changes becomes the
+ * last that was received. */
+static gboolean write_gathered(Follower *follower, Receiver *receiver, LogChanges **changes, GError **error)
+{
+    gint64 end, until = g_get_monotonic_time() + LONGEST_GATHERING;
+    Source *source = follower_source(follower, error);
+    if (!source || !follower->driver->end(source, &end, error) || !write_all(follower, *changes, error))
+        return FALSE;
+    while (!follower->outdated && (*changes)->position < end && g_get_monotonic_time() < until) {
+        log_changes_free(*changes);
+        *changes = receiver_next(receiver, error);
+        if (!*changes || !host_check(&follower->links->source_host, error) ||
+            !write_all(follower, *changes, error))
+            return FALSE;
+    }
+    if ((*changes)->position >= end)
+        follower->behind_since = 0;
+    FOR_EACH(Followed, table, follower->tables) {
+        GError *failure = NULL;
+        if (!write_flush(table, &failure) && !stuck_take_failure(follower, table, failure, error))
+            return FALSE;
+    }
+    return TRUE;
+}
+
 static gboolean take_step(Follower *follower, Receiver *receiver, DueTimes *due, GError **error)
 {
     g_autoptr(LogChanges) changes = receiver_next(receiver, error);
-    if (!changes || !write_all(follower, changes, error))
+    if (!changes)
+        return FALSE;
+    gboolean is_paced = pace_applies(follower->live) && has_rows(changes);
+    if (is_paced && !await_budget(follower, due, error))
+        return FALSE;
+    if (follower->outdated)
+        return TRUE;
+    if (is_paced ? !write_gathered(follower, receiver, &changes, error)
+                 : !write_all(follower, changes, error))
         return FALSE;
     if (follower->outdated)
         return TRUE;
     if (!vitals_note_step(follower, changes, error))
         return FALSE;
-    if (changes->transactions->len > 0 ||
+    if (is_paced || changes->transactions->len > 0 ||
         (changes->position > follower->passed && is_due(&due->progress, IDLE_PROGRESS_EVERY))) {
         if (!follower_save_progress(follower, changes->position, error))
             return FALSE;

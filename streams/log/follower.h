@@ -33,6 +33,8 @@ typedef struct {
     Tally tally;           /* these two since they were last recorded */
     gint64 events;
 
+    gboolean has_gathered; /* its writer holds rows that are not committed yet */
+
     Unwritten unwritten; /* by the last write, if it failed */
     guint refusals;      /* in a row. While there are any it is stuck; see stuck.c */
     gint64 retry_at;     /* by the monotonic clock */
@@ -55,10 +57,11 @@ typedef struct {
     gint64 reached;     /* the furthest that it, or one before it, has come to */
     gint64 rests_until; /* no stuck table is tried before then, by the monotonic clock */
     GPtrArray *tables;
-    json_t *unfit;     /* {entity: why}, for those of the stream that should be among them and cannot */
-    GQueue open;       /* the tables with a transfer, the last used first */
-    char *fingerprint; /* of all that it was set up from */
-    gboolean outdated; /* it must start again */
+    json_t *unfit;       /* {entity: why}, for those of the stream that should be among them and cannot */
+    GQueue open;         /* the tables with a transfer, the last used first */
+    char *fingerprint;   /* of all that it was set up from */
+    gint64 behind_since; /* where it is paced: by the monotonic clock, or 0 once it has caught up */
+    gboolean outdated;   /* it must start again */
 } Follower;
 
 /* Whether the table's changes are written. */
@@ -110,6 +113,8 @@ void vitals_note_failure(const Follower *follower, const GError *failure);
 /* write.c */
 Source *follower_source(Follower *follower, GError **error);
 gboolean write_open(Follower *follower, Followed *table, GError **error);
+/* Commits the rows that its writer has gathered, if any. */
+gboolean write_flush(Followed *table, GError **error);
 void write_close_all(Follower *follower);
 /* Takes the batch. */
 gboolean write_changes(Follower *follower, Followed *table, Batch *batch, GError **error);

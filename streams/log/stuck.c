@@ -49,6 +49,10 @@ gboolean stuck_take_failure(Follower *follower, Followed *table, GError *failure
 {
     g_autoptr(GError) taken = failure;
     Links *links = follower->links;
+    /* What it had gathered is lost, and no later rows may be written before those. */
+    if (table->has_gathered)
+        g_clear_pointer(&table->unwritten.batch, batch_free);
+    table->has_gathered = FALSE;
     write_close_all(follower);
     gboolean may_pass =
         error_is(taken, ERROR_BLOCKED) || error_is(taken, ERROR_DENIED) || error_is(taken, ERROR_CONFLICT);

@@ -3,8 +3,9 @@
 #include "core/schema/rounds.h"
 #include "core/strv.h"
 #include "streams/log/follower.h"
+#include "streams/run/pace.h"
 
-enum { MOST_OPEN = 64 };
+enum { MOST_OPEN = 64, MOST_OPEN_WHEN_PACED = 256 /* since closing a table then costs a commit */ };
 
 Source *follower_source(Follower *follower, GError **error)
 {
@@ -15,9 +16,23 @@ Source *follower_source(Follower *follower, GError **error)
                : links_source(links, stream->source_id, flow_text(stream->flow, "source.database"), error);
 }
 
+gboolean write_flush(Followed *table, GError **error)
+{
+    if (!table->has_gathered)
+        return TRUE;
+    if (!transfer_flush(table->transfer, &table->tally, error))
+        return FALSE;
+    table->has_gathered = FALSE;
+    table->written = table->applied.version;
+    return TRUE;
+}
+
+/* Gathered rows that cannot be committed must be received again. */
 static void close_oldest(Follower *follower)
 {
     Followed *table = g_queue_pop_tail(&follower->open);
+    follower->outdated |= !write_flush(table, NULL);
+    table->has_gathered = FALSE;
     g_clear_pointer(&table->transfer, transfer_free);
 }
 
@@ -64,7 +79,7 @@ gboolean write_open(Follower *follower, Followed *table, GError **error)
         g_queue_push_head(&follower->open, table);
         return TRUE;
     }
-    if (follower->open.length == MOST_OPEN)
+    if (follower->open.length == (pace_applies(follower->live) ? MOST_OPEN_WHEN_PACED : MOST_OPEN))
         close_oldest(follower);
     g_autoptr(Transfer) transfer =
         transfer_open(follower->links, follower->job, table->name, LANE_EVENTS, error);
@@ -112,7 +127,8 @@ static gboolean write_unwritten(Followed *table, GError **error)
         return FALSE;
     g_clear_pointer(&table->unwritten.batch, batch_free);
     table->applied = table->unwritten.checkpoint;
-    table->written = table->applied.version;
+    if (!table->has_gathered)
+        table->written = table->applied.version;
     table->rejects |= table->tally.rejected > 0;
     return TRUE;
 }
@@ -151,6 +167,7 @@ gboolean write_changes(Follower *follower, Followed *table, Batch *batch, GError
     if (batch->rows == 0)
         return TRUE;
     guint changes = batch->rows;
+    table->has_gathered = pace_applies(follower->live);
     BatchInParts parts = {table, .last = checkpoint_at(batch, batch->rows - 1)};
     if (mode_is_keyed(&table->mode))
         batch_fold(batch, table->mode.key);

@@ -71,6 +71,8 @@ static void take_up(Worker *worker, const Job *job)
         hire(all, worker->crew, 1);
     links->effort = (Effort){0};
     links->run_id = job->run_id;
+    links->job = job;
+    links->is_charged = !job->run_id;
     g_clear_pointer(&links->slug, g_free);
     g_atomic_int_set(&links->stop, all->stopping ? STOP_READING : STOP_NONE);
 }
@@ -97,6 +99,7 @@ static void do_job(Worker *worker, Job *job)
     if (!job->kind->run(links, job, &failure) || job->unfinished)
         links_close(links);
     watcher_end_job(worker->all->watcher, links, job);
+    links->job = NULL;
     if (failure && !error_is(failure, ERROR_CANCELLED))
         g_warning("%s: %s%s%s failed: %s", links->slug ? links->slug : job->stream_id, kind,
                   job->run_id ? " of " : "", job->run_id ? job->subject : "", failure->message);

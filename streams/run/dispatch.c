@@ -2,6 +2,8 @@
 
 #include "core/suggest.h"
 #include "streams/run/jobs.h"
+#include "streams/run/pace.h"
+#include "streams/store/budgets.h"
 #include "streams/store/catalogs.h"
 #include "streams/store/conditions.h"
 #include "streams/store/entities.h"
@@ -279,7 +281,10 @@ static json_t *queue_manual(Links *links, const char *stream_id, gint64 since, c
         return NULL;
     if (json_array_size(entities) == 0)
         add_missing(live, failures);
-    return jobs_queue_reads(store, stream_id, names, kind, TRUE, error);
+    g_autoptr(json_t) runs = jobs_queue_reads(store, stream_id, names, kind, TRUE, error);
+    if (runs && pace_applies(live) && !budget_excuse_runs(store, stream_id, runs, error))
+        return NULL;
+    return g_steal_pointer(&runs);
 }
 
 json_t *dispatch_manual(Store *store, const char *stream_id, const json_t *entities, const char *kind,

@@ -1,5 +1,6 @@
 #include "streams/run/handshake.h"
 
+#include "streams/run/pace.h"
 #include "streams/store/logs.h"
 
 enum {
@@ -45,7 +46,8 @@ static gboolean await_follower(Links *links, const Job *job, const char *log, gi
 static gboolean get_position(gpointer context, gint64 *position, GError **error)
 {
     const Transfer *transfer = context;
-    return log_position_of(transfer->links->store, transfer->log, transfer->version_base,
+    return pace_hurry_events(transfer->links, error) &&
+           log_position_of(transfer->links->store, transfer->log, transfer->version_base,
                            transfer->mapping->name, position, error);
 }
 
@@ -56,7 +58,10 @@ static gboolean catch_up(Transfer *transfer, const char *log, gint64 version_bas
         return fail_as(error, ERROR_CANCELLED, "the stream has just changed");
     transfer->log = g_strdup(log);
     transfer->version_base = version_base;
-    transfer->log_progress = (LogProgress){get_position, transfer};
+    transfer->log_progress = (LogProgress){get_position, transfer, .slowness = 0};
+    /* A billed commit is a job in a warehouse, and the follower makes one for each table. */
+    if (transfer->links->destination->adapter->commit_cost)
+        transfer->log_progress.slowness = 10 * G_TIME_SPAN_MINUTE;
     transfer->request.log = &transfer->log_progress;
     gint64 position;
     if (!transfer->source->connector->log->catch_up(transfer->source, transfer->request.log, &position,

@@ -2,6 +2,7 @@
 
 #include "core/log.h"
 #include "streams/run/renew.h"
+#include "streams/store/budgets.h"
 #include "streams/store/connections.h"
 #include "streams/store/entities.h"
 #include "streams/store/renewals.h"
@@ -69,6 +70,21 @@ static void answered(const Host *host)
     pulse_hear(links->pulse, side_of(host));
 }
 
+static void spend(const Host *host, double dollars)
+{
+    const Links *links = host->context;
+    g_autoptr(GError) error = NULL;
+    if (links->job && !budget_spend(links->store, links->job->stream_id, dollars, links->is_charged, &error))
+        g_warning("cannot record that $%.4f was billed: %s", dollars, error->message);
+}
+
+static void go_first(const Host *host, gboolean wanted)
+{
+    const Links *links = host->context;
+    if (links->run_id)
+        budget_hold_events(links->store, links->job, wanted, NULL);
+}
+
 static gboolean still_writes(const Host *host, const char *stream_id, const char *entity, const char *table)
 {
     return entity_still_written(((Links *)host->context)->store, stream_id, entity, table);
@@ -115,6 +131,8 @@ Links *links_new(Store *store)
                                      .waits = waits,
                                      .answered = answered,
                                      .state_copy = state_copy,
+                                     .spend = spend,
+                                     .go_first = go_first,
                                      .still_writes = still_writes,
                                      .still_holds = still_holds,
                                      .context = links};

@@ -26,8 +26,11 @@ struct Links {
     gint reading_is_off; /* the writer has stopped, so the reader should */
     gint64 deadline;     /* by the monotonic clock; 0 for none */
     gint64 run_id;
-    RunOptions options; /* zero unless these are a worker's */
-    char *slug;         /* for the log */
+    const Job *job;      /* that a worker has in hand; else NULL */
+    gboolean is_charged; /* what it spends counts against its stream's budget; see pace.h */
+    gint64 hurried;      /* when it last hurried the stream's events, by the monotonic clock */
+    RunOptions options;  /* zero unless these are a worker's */
+    char *slug;          /* for the log */
     Pulse *pulse;
     Effort effort;
 

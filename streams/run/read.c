@@ -5,6 +5,7 @@
 #include "streams/run/checkpoint.h"
 #include "streams/run/handshake.h"
 #include "streams/run/jobs.h"
+#include "streams/run/pace.h"
 #include "streams/run/reader.h"
 #include "streams/run/write.h"
 #include "streams/store/entities.h"
@@ -255,7 +256,10 @@ static gboolean try_read(Links *links, Job *job, gboolean starts_over, GError **
 gboolean run_read(Links *links, Job *job, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    if (try_read(links, job, FALSE, &failure))
+    gboolean waits;
+    if (!pace_ask_for_read(links, &waits, error))
+        return FALSE;
+    if (waits || try_read(links, job, FALSE, &failure))
         return TRUE;
     if (!error_is(failure, ERROR_LOST_PLACE))
         return fail_with(error, &failure);

@@ -92,6 +92,7 @@ static gboolean open_table(Transfer *transfer, const Job *job, Lane lane, GError
         .entity = transfer->mapping->name,
         .lane = lane,
         .fence = job->fence,
+        .gathers = lane == LANE_EVENTS && transfer->links->destination->adapter->commit_cost,
         .may_create = flow_flag(flow, "destination.table.create_if_not_exists"),
         .type_notes = transfer->entity->type_notes,
         .connections = transfer->links->options.connections,

@@ -1,5 +1,6 @@
 /* A run that compares one entity with its table, and may mend what differs. */
 #include "streams/run/jobs.h"
+#include "streams/run/pace.h"
 #include "streams/run/read.h"
 #include "streams/store/inbox.h"
 #include "streams/store/runs.h"
@@ -69,7 +70,7 @@ static gboolean await_events(Links *links, const Job *job, GError **error)
             return FALSE;
         if (!waiting)
             return TRUE;
-        if (!host_sleep(&links->source_host, EVENT_PAUSE, error))
+        if (!pace_hurry_events(links, error) || !host_sleep(&links->source_host, EVENT_PAUSE, error))
             return FALSE;
     }
     return TRUE;

@@ -98,5 +98,6 @@ gboolean transfer_fetch_doubted(Transfer *transfer, Tally *tally, gsize *count, 
     ReadRequest request = transfer->request;
     request.sink = (BatchSink){write_fetched, &(Refetch){transfer, tally}};
     links_turn_to(transfer->links, SIDE_SOURCE);
-    return transfer->source->connector->fetch(transfer->source, &request, keys, error);
+    return transfer->source->connector->fetch(transfer->source, &request, keys, error) &&
+           transfer_flush(transfer, tally, error);
 }

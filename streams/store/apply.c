@@ -71,6 +71,7 @@ static void add_effect(StatementRows *rows, const char *stream_id, const Effect 
     case EFFECT_SWEEP_DELETES:
     case EFFECT_FOLLOW_LOG:
     case EFFECT_TEARDOWN:
+    case EFFECT_COST:
     case EFFECT_WARNING:
         break;
     }

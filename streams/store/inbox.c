@@ -2,7 +2,14 @@
 
 #include <string.h>
 
-enum { GROUP_EVENTS = 2000, GROUP_BYTES = 3 << 20, TEXT_OID = 25, BIGINT_OID = 20, BYTEA_OID = 17 };
+enum {
+    GROUP_EVENTS = 2000,
+    GROUP_BYTES = 3 << 20,
+    MOST_PAGES = 200,
+    TEXT_OID = 25,
+    BIGINT_OID = 20,
+    BYTEA_OID = 17
+};
 
 static void put_int32(GString *out, guint32 value)
 {
@@ -51,32 +58,83 @@ static gint64 binary_int(const PGresult *rows, int row, int column)
     return GINT64_FROM_BE(value);
 }
 
+static PGresult *take_page(Store *store, const char *stream_id, const EventGroup *group, gint64 after,
+                           guint most, GError **error)
+{
+    PgArgs args = PG_ARGS(stream_id, group->parked_for, PG_INT(after), PG_INT(most), PG_INT(GROUP_BYTES));
+    args.binary_result = TRUE;
+    return pool_query(store->state, "SELECT * FROM take_events($1, $2, $3, $4, $5)", args, error);
+}
+
+/* Takes `rows`, in place of the page that is in memory. Returns the size of their bodies. */
+static gsize turn_to(EventGroup *group, guint first, PGresult *rows)
+{
+    for (guint index = group->page_first; index < group->page_end; index++)
+        group->events[index] = (Event){.received = group->events[index].received};
+    PQclear(group->rows);
+    group->rows = rows;
+    group->page_first = first;
+    group->page_end = first + PQntuples(rows);
+    gsize bytes = 0;
+    for (int row = 0; row < PQntuples(rows); row++) {
+        group->events[first + row] = (Event){PQgetvalue(rows, row, 1), PQgetvalue(rows, row, 3),
+                                             PQgetlength(rows, row, 3), binary_int(rows, row, 2)};
+        bytes += PQgetlength(rows, row, 3);
+    }
+    return bytes;
+}
+
+static gboolean add_page(Store *store, const char *stream_id, EventGroup *group, GError **error)
+{
+    guint first = group->count;
+    PGresult *rows =
+        take_page(store, stream_id, group, first ? group->numbers[first - 1] : 0, GROUP_EVENTS, error);
+    if (!rows)
+        return FALSE;
+    group->count += PQntuples(rows);
+    group->events = g_renew(Event, group->events, group->count);
+    group->numbers = g_renew(gint64, group->numbers, group->count);
+    group->only_for = g_renew(const char *, group->only_for, group->count);
+    group->failures = g_renew(char *, group->failures, group->count);
+    for (int row = 0; row < PQntuples(rows); row++) {
+        group->numbers[first + row] = binary_int(rows, row, 0);
+        group->only_for[first + row] = g_intern_string(pg_text(rows, row, 4));
+        group->failures[first + row] = NULL;
+    }
+    group->full = turn_to(group, first, rows) >= GROUP_BYTES || group->count - first == GROUP_EVENTS;
+    return TRUE;
+}
+
 gboolean inbox_take(Store *store, const char *stream_id, const char *parked_for, EventGroup *group,
                     GError **error)
 {
-    PgArgs args = PG_ARGS(stream_id, parked_for, PG_INT(GROUP_EVENTS), PG_INT(GROUP_BYTES));
-    args.binary_result = TRUE;
-    PGresult *rows = pool_query(store->state, "SELECT * FROM take_events($1, $2, $3, $4)", args, error);
+    *group = (EventGroup){.parked_for = parked_for, .leftovers = json_array()};
+    return add_page(store, stream_id, group, error);
+}
+
+gboolean inbox_take_rest(Store *store, const char *stream_id, EventGroup *group, GError **error)
+{
+    for (guint pages = 1; group->full && pages < MOST_PAGES; pages++)
+        if (!add_page(store, stream_id, group, error))
+            return FALSE;
+    return TRUE;
+}
+
+gboolean event_group_turn_to(Store *store, const char *stream_id, EventGroup *group, guint index,
+                             GError **error)
+{
+    if (index >= group->page_first && index < group->page_end)
+        return TRUE;
+    g_autoptr(PGresult) rows = take_page(store, stream_id, group, group->numbers[index] - 1,
+                                         MIN(GROUP_EVENTS, group->count - index), error);
     if (!rows)
         return FALSE;
-    guint count = PQntuples(rows);
-    *group = (EventGroup){.parked_for = parked_for,
-                          .count = count,
-                          .events = g_new(Event, count),
-                          .numbers = g_new(gint64, count),
-                          .only_for = g_new(const char *, count),
-                          .failures = g_new0(char *, count),
-                          .leftovers = json_array(),
-                          .rows = rows};
-    gsize bytes = 0;
-    for (int row = 0; row < (int)count; row++) {
-        group->numbers[row] = binary_int(rows, row, 0);
-        group->events[row] = (Event){PQgetvalue(rows, row, 1), PQgetvalue(rows, row, 3),
-                                     PQgetlength(rows, row, 3), binary_int(rows, row, 2)};
-        group->only_for[row] = pg_text(rows, row, 4);
-        bytes += group->events[row].length;
-    }
-    group->full = count == GROUP_EVENTS || bytes >= GROUP_BYTES;
+    gboolean same = PQntuples(rows) > 0;
+    for (int row = 0; same && row < PQntuples(rows); row++)
+        same = binary_int(rows, row, 0) == group->numbers[index + row];
+    if (!same)
+        return fail_as(error, ERROR_CANCELLED, "another worker has changed the inbox");
+    turn_to(group, index, g_steal_pointer(&rows));
     return TRUE;
 }
 

@@ -41,11 +41,17 @@ typedef struct {
     char **failures;       /* whoever applies them sets the reason for each that is to be set aside */
     json_t *leftovers;
     PGresult *rows;
+    guint page_first, page_end; /* only the events between these have their ids and bodies in memory */
 } EventGroup;
 
 /* Those that are parked for an entity; or with "", those that are not parked. */
 gboolean inbox_take(Store *store, const char *stream_id, const char *parked_for, EventGroup *group,
                     GError **error);
+/* Adds up to 199 more pages of events, where few large commits cost less than many small ones. */
+gboolean inbox_take_rest(Store *store, const char *stream_id, EventGroup *group, GError **error);
+/* Makes sure that the page in memory has that event. */
+gboolean event_group_turn_to(Store *store, const char *stream_id, EventGroup *group, guint index,
+                             GError **error);
 void event_group_clear(EventGroup *group);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(EventGroup, event_group_clear)
 /* Keeps an event for one entity: as refused for that reason, or parked if `refusal` is NULL. */

@@ -20,7 +20,8 @@ gboolean job_claim(Store *store, const Claimant *claimant, Job **job, GError **e
     g_autoptr(PGresult) row = pool_query(
         store->state,
         "SELECT id, fence, stream_id, kind, subject, run_id, confirmed, failures, to_instant(asked_at),"
-        " to_instant(now()) - to_instant(failing_since), " PG_SKIP_FLUSH
+        " to_instant(now()) - to_instant(failing_since),"
+        " (SELECT true FROM budgets WHERE budgets.stream_id = claim_job.stream_id), " PG_SKIP_FLUSH
         " FROM claim_job($1, $2, $3::int * interval '1 s', nullif($4, 0), nullif($5, 0), nullif($6, 0))",
         PG_ARGS(claimant->crew, PG_INT(claimant->replica), PG_INT(LEASE_SECONDS), PG_INT(claimant->workers),
                 PG_INT(claimant->per_connection), PG_INT(claimant->per_workspace)),
@@ -40,6 +41,7 @@ gboolean job_claim(Store *store, const Claimant *claimant, Job **job, GError **e
         .failures = pg_int(row, 0, 7),
         .asked = pg_int(row, 0, 8),
         .failing_for = pg_int(row, 0, 9),
+        .has_been_billed = pg_flag(row, 0, 10),
         .table_rows = -1,
     };
     return TRUE;

@@ -27,11 +27,12 @@ struct Job {
     gint64 id, fence;
     const JobKind *kind;
     char *stream_id, *subject;
-    gint64 run_id;      /* 0 unless it is a read */
-    gboolean confirmed; /* a person asked for it, and so allows what a guard would refuse */
-    gint64 failures;    /* in a row */
-    gint64 failing_for; /* microseconds from the first of them to this claim */
-    gint64 asked;       /* an instant, by the state database's clock */
+    gint64 run_id;            /* 0 unless it is a read */
+    gboolean confirmed;       /* a person asked for it, and so allows what a guard would refuse */
+    gboolean has_been_billed; /* its stream has */
+    gint64 failures;          /* in a row */
+    gint64 failing_for;       /* microseconds from the first of them to this claim */
+    gint64 asked;             /* an instant, by the state database's clock */
 
     /* Set by whoever does the job. */
     gboolean unfinished;  /* it stopped at a good point, and goes to the back of the queue */

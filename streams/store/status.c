@@ -1,5 +1,6 @@
 #include "streams/store/status.h"
 
+#include "streams/store/budgets.h"
 #include "streams/store/findings.h"
 #include "streams/store/streams.h"
 
@@ -137,6 +138,12 @@ json_t *stream_status(Store *store, const char *id, gint64 executions, GError **
     if (!runs)
         return NULL;
     json_object_set_new(status, "executions", runs);
+    json_t *budget = live->resolved->destination->commit_cost
+                         ? budget_status(store, id, flow_daily_budget(live->stream->flow), error)
+                         : json_null();
+    if (!budget)
+        return NULL;
+    json_object_set_new(status, "budget", budget);
     show_entities(status, live);
     return g_steal_pointer(&status);
 }

@@ -1,6 +1,7 @@
 #include "streams/webhooks/drain.h"
 
 #include "core/schema/checkpoint.h"
+#include "streams/run/pace.h"
 #include "streams/run/write.h"
 #include "streams/store/entities.h"
 #include "streams/store/inbox.h"
@@ -132,22 +133,19 @@ static guint events_complete_after(const Drain *drain, const GPtrArray *batches,
 
 /* The last event's number is committed with its rows, so that nothing is repeated by an inbox that does not
  * know: after a crash, a takeover or a restore. */
-static gboolean write_events(Drain *drain, GError **error)
+static gboolean write_events(Drain *drain, Tally *tally, GError **error)
 {
     transfer_learn_columns(drain->transfer);
     g_autoptr(GPtrArray) batches = decode_sound(drain, error);
-    Tally tally = {.on_reject = on_reject, .context = drain};
     FOR_EACH(Batch, batch, batches) {
         guint through = events_complete_after(drain, batches, batch_index);
         gint64 applied = through ? drain->group->numbers[member(drain, through - 1)] : drain->applied;
         g_autoptr(json_t) checkpoint = events_checkpoint_to_json((EventsCheckpoint){applied});
-        if (!transfer_write(drain->transfer, batch, checkpoint, &tally, error))
+        if (!transfer_write(drain->transfer, batch, checkpoint, tally, error))
             return FALSE;
         drain->applied = applied;
     }
-    return batches &&
-           entity_count_events(drain->links->store, drain->job->stream_id, drain->transfer->mapping->name,
-                               drain->members->len, tally.written, tally.rejected, error);
+    return batches != NULL;
 }
 
 static gboolean set_in_doubt(Drain *drain, const char *entity, gboolean doubt, GError **error)
@@ -160,11 +158,16 @@ static gboolean set_in_doubt(Drain *drain, const char *entity, gboolean doubt, G
     return ok;
 }
 
-static guint choose_members(Drain *drain, const GArray *indexes, gboolean applied)
+static gboolean turn_to(const Drain *drain, guint index, GError **error)
+{
+    return event_group_turn_to(drain->links->store, drain->job->stream_id, drain->group, index, error);
+}
+
+static guint choose_members(Drain *drain, const guint *indexes, guint count, gboolean applied)
 {
     g_array_set_size(drain->members, 0);
-    for (guint i = 0; i < indexes->len; i++) {
-        guint index = g_array_index(indexes, guint, i);
+    for (guint i = 0; i < count; i++) {
+        guint index = indexes[i];
         if ((drain->group->numbers[index] <= drain->applied) == applied)
             g_array_append_val(drain->members, index);
     }
@@ -178,11 +181,31 @@ static gboolean set_aside_passed(Drain *drain, GError **error)
     return batches != NULL;
 }
 
+/* A page at a time. Adds those that are written to *events. */
+static gboolean write_pages(Drain *drain, const GArray *indexes, guint *events, Tally *tally, GError **error)
+{
+    for (guint done = 0, count; done < indexes->len; done += count) {
+        const guint *page = &g_array_index(indexes, guint, done);
+        if (!turn_to(drain, page[0], error))
+            return FALSE;
+        for (count = 1; done + count < indexes->len && page[count] < drain->group->page_end;)
+            count++;
+        if (choose_members(drain, page, count, TRUE) > 0 && !set_aside_passed(drain, error))
+            return FALSE;
+        if (choose_members(drain, page, count, FALSE) > 0 && !write_events(drain, tally, error))
+            return FALSE;
+        *events += drain->members->len;
+    }
+    return transfer_flush(drain->transfer, tally, error);
+}
+
 static gboolean apply_to_entity(Drain *drain, const char *entity, const GArray *indexes, GError **error)
 {
-    if (choose_members(drain, indexes, TRUE) > 0 && !set_aside_passed(drain, error))
-        return FALSE;
-    if (choose_members(drain, indexes, FALSE) > 0 && !write_events(drain, error))
+    guint events = 0;
+    Tally tally = {.on_reject = on_reject, .context = drain};
+    if (!write_pages(drain, indexes, &events, &tally, error) ||
+        (events > 0 && !entity_count_events(drain->links->store, drain->job->stream_id, entity, events,
+                                            tally.written, tally.rejected, error)))
         return FALSE;
     if (json_object_get(drain->in_doubt, entity))
         return TRUE;
@@ -260,6 +283,11 @@ static gboolean apply_or_leave(Drain *drain, const char *entity, const GArray *i
     /* A table that does not even open is not put off by these events. But a teardown cannot wait for its
      * repair. */
     gboolean is_refusal = error_is(failure, ERROR_INVALID) || error_is(failure, ERROR_DATA);
+    /* Events that were gathered may not have been committed. Only the table can tell. */
+    if (is_refusal && opened && pace_applies(drain->live)) {
+        start_afresh(drain);
+        opened = open_transfer(drain, entity, NULL);
+    }
     if (is_refusal && (opened || drain->live->removed) && is_trouble_of_one_table(drain, entity, failure))
         return leave_refused(drain, entity, indexes, opened ? drain->applied : 0, failure, error);
     return begin_parking(drain, entity, &failure, error) && leave_parked(drain, entity, indexes);
@@ -273,11 +301,13 @@ static GHashTable *route_events(const Drain *drain, GError **error)
                                      : links_source(drain->links, stream->source_id, NULL, error);
     if (!source)
         return NULL;
-    GHashTable *routed = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    g_autoptr(GHashTable) routed = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     g_autoptr(GPtrArray) entities = g_ptr_array_new();
     const WebhookDriver *driver = source->connector->webhooks;
     for (guint index = 0; index < drain->group->count; index++) {
         g_autoptr(GError) failure = NULL;
+        if (!turn_to(drain, index, error))
+            return NULL;
         g_ptr_array_set_size(entities, 0);
         if (!driver || !driver->route(source, &drain->group->events[index], entities, &failure))
             set_aside(drain, index,
@@ -292,7 +322,7 @@ static GHashTable *route_events(const Drain *drain, GError **error)
             g_array_append_val(g_hash_table_lookup(routed, mapping), index);
         }
     }
-    return routed;
+    return g_steal_pointer(&routed);
 }
 
 static gboolean apply_routed(Drain *drain, GError **error)
@@ -358,6 +388,20 @@ static gboolean check_current(const Drain *drain, gboolean *current, GError **er
     return fingerprint != NULL;
 }
 
+/* Where commits are billed, waits for the budget, and then takes all that has come meanwhile. A job that has
+ * got somewhere is put down in the usual way first, which clears its earlier failures. */
+static gboolean keep_pace(Drain *drain, EventGroup *group, gboolean *waits, GError **error)
+{
+    Job *job = drain->job;
+    *waits = FALSE;
+    if (!pace_applies(drain->live) || (group->count == 0 && json_object_size(drain->in_doubt) == 0))
+        return TRUE;
+    gint64 behind = group->count ? MAX(g_get_real_time() - group->events[0].received, 0) : 0;
+    if (!(job->progressed ? pace_ask : pace_ask_or_put_back)(drain->links, drain->live, behind, waits, error))
+        return FALSE;
+    return *waits || inbox_take_rest(drain->links->store, job->stream_id, group, error);
+}
+
 static gboolean drain_inbox(Drain *drain, GError **error)
 {
     Job *job = drain->job;
@@ -365,12 +409,13 @@ static gboolean drain_inbox(Drain *drain, GError **error)
     while (g_get_monotonic_time() < turn_ends) {
         gint64 started = g_get_monotonic_time();
         g_auto(EventGroup) group = {0};
-        gboolean current = TRUE;
+        gboolean current = TRUE, waits;
         if (!host_check(&drain->links->source_host, error) ||
             !inbox_take(drain->links->store, job->stream_id, job->subject, &group, error) ||
-            (group.count > 0 && !check_current(drain, &current, error)))
+            !keep_pace(drain, &group, &waits, error) ||
+            (!waits && group.count > 0 && !check_current(drain, &current, error)))
             return FALSE;
-        if (!current)
+        if (waits || !current)
             break;
         if (group.count > 0 && !apply_group(drain, &group, error))
             return FALSE;

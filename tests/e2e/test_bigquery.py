@@ -122,11 +122,17 @@ def test_a_statement_that_is_invalid_still_sets_its_events_aside(site, bigquery)
     eventually(lambda: site.status()["webhook"]["failed"] == 1)
 
 
-def test_many_changes_to_one_row_of_a_wide_table_are_split_over_scripts_that_fit(site, warehouse, bigquery):
-    names = [f"c{n}_".ljust(230, "x") for n in range(60)]
-    sender = keyed_hook(site, mode="incremental", write_mode="append")
-    send_in_groups(site, sender, [change(second, id=1, **dict.fromkeys(names, second)) for second in range(8)])
-    assert warehouse.rows("events", names[-1]) == [(second,) for second in range(8)]
+def test_many_changes_to_one_row_of_a_wide_table_are_split_over_scripts_that_fit(site, billing, warehouse, bigquery):
+    names = [f"c{n}_".ljust(230, "x") for n in range(75)]
+    billing.load_customers(1)
+    billing.push("customers", write_mode="append")
+    site.run()
+    [key] = billing.truth()
+    for number in range(8):
+        billing.stripe.advance(10)
+        billing.stripe.update("customers", key, **dict.fromkeys(names, number))
+    site.run()
+    assert set(warehouse.rows("customers", names[-1])) == {(None,), *((number,) for number in range(8))}
     assert bigquery.control(log=True)["statements"].count("DROP TABLE _weir_judged") == 6
 
 

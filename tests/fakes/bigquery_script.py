@@ -11,6 +11,7 @@ import re
 import duckdb
 import sqlglot
 
+from bigquery_billing import billed_bytes
 from bigquery_sql import Refusal, describe, translate
 
 NAME = r"`([^`]+)`"
@@ -35,7 +36,7 @@ def _split(text, separator):
 class Script:
     def __init__(self, engine, text, parameters):
         self.engine, self.text, self.parameters = engine, text, parameters
-        self.variables, self.temporary, self.row_count = {}, {}, 0
+        self.variables, self.temporary, self.row_count, self.billed = {}, {}, 0, 0
         self.began = None  # the serial at which its transaction did
 
     def run(self):
@@ -88,7 +89,10 @@ class Script:
         else:
             self._check(sql)
             self._check_filters(sql)
-            return self._define(sql) if sql.startswith(("CREATE", "ALTER", "DROP")) else self._manipulate(sql)
+            billed = billed_bytes(self.engine, self.duck, sql, self.temporary, lambda: self._execute(sql, before="EXPLAIN (FORMAT JSON) ").fetchone()[1])
+            result = self._define(sql) if sql.startswith(("CREATE", "ALTER", "DROP")) else self._manipulate(sql)
+            self.billed += billed  # but not if the statement failed
+            return result
 
     def _conflict(self, table):
         self.engine.conflicts += 1
@@ -128,8 +132,8 @@ class Script:
             if reads and reads > len(re.findall(rf"(?:WHERE|AND) \(?t\.`{table['timePartitioning']['field']}` (?:IS NULL|BETWEEN)", sql)):
                 raise Refusal("invalidQuery", f"Cannot query over table '{name}' without a filter that can be used for partition elimination")
 
-    def _execute(self, sql, more=""):
-        translated = translate(sql) + more
+    def _execute(self, sql, more="", before=""):
+        translated = before + translate(sql) + more
         return self.duck.execute(translated, {name: value for name, value in self.parameters.items() if re.search(rf"\${name}\b", translated)})
 
     def _manipulate(self, sql):

@@ -15,6 +15,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from bigquery_billing import column_sizes, scale_of
 from bigquery_script import Script
 from bigquery_sql import LIMITS, Engine, Refusal
 
@@ -90,7 +91,7 @@ class Service:
         wishes, engine = json.loads(request.body), self.engine
         self.datasets.update(wishes.get("datasets", {}))
         engine.failures, engine.speed = wishes.get("failures", engine.failures), wishes.get("speed", engine.speed)
-        engine.lenient = wishes.get("lenient", engine.lenient)
+        engine.lenient, engine.scales = wishes.get("lenient", engine.lenient), wishes.get("scales", engine.scales)
         self.tokens.update(wishes.get("tokens", []))
         engine.holds.update(wishes.get("hold", {}))
         if "release" in wishes:
@@ -101,7 +102,7 @@ class Service:
         if "log" in wishes:
             history, engine.log, self.loads = {"statements": engine.log, "loads": self.loads}, [], []
             return history
-        return {"tables": list(engine.tables), "holds": engine.holds, "conflicts": engine.conflicts, "billed_to": self.billed_to,
+        return {"tables": list(engine.tables), "holds": engine.holds, "conflicts": engine.conflicts, "billed_to": self.billed_to, "billed": engine.billed,
                 "running": sum(job["status"]["state"] != "DONE" for job in self.jobs.values())}
 
     def dataset(self, request, project, dataset):
@@ -129,7 +130,8 @@ class Service:
         fields = [{**described.get(column, {}), "name": column, "type": LEGACY_NAMES.get(kind, kind), **NESTED.get(kind, {})}
                   for column, kind in self.engine.columns(name)]
         rows = self.engine.duck.execute(f'SELECT count(*) FROM "{name}"').fetchone()[0]
-        return {**{key: stored[key] for key in stored.keys() - {"policy"}}, "schema": {"fields": fields}, "numRows": str(rows)}
+        size = {"numBytes": str(sum(column_sizes(self.engine, self.engine.duck, name).values()))} if scale_of(self.engine, name) else {}
+        return {**{key: stored[key] for key in stored.keys() - {"policy"}}, "schema": {"fields": fields}, "numRows": str(rows), **size}
 
     def patch_table(self, request, *path):
         self.engine.tables[self.existing(*path)].update(json.loads(request.body))
@@ -198,7 +200,16 @@ class Service:
         parameters = {item["name"]: (int if item["parameterType"]["type"] == "INT64" else str)(item["parameterValue"]["value"])
                       for item in query.get("queryParameters", [])}
         self.engine.pause(query["query"], "ARRIVAL")
-        return self.start(job, re.findall(rf"`{project}\.(\w+)\.", query["query"]), Script(self.engine, query["query"], parameters).run)
+        script, datasets = Script(self.engine, query["query"], parameters), re.findall(rf"`{project}\.(\w+)\.", query["query"])
+
+        def work():
+            try:
+                return script.run()
+            finally:
+                self.jobs[job["jobReference"]["jobId"]]["statistics"]["query"] = {"totalBytesBilled": str(script.billed)}
+                self.engine.billed[datasets[0] if datasets else ""] += script.billed
+
+        return self.start(job, datasets, work)
 
     def upload(self, request, project):
         boundary = request.headers["Content-Type"].partition("boundary=")[2].encode()

@@ -23,8 +23,10 @@ TYPES = {"VARCHAR": "STRING", "BIGINT": "INT64", "INTEGER": "INT64", "HUGEINT": 
          'STRUCT("text" VARCHAR)': "JSON", "VARCHAR[]": "ARRAY<STRING>", "STRUCT(a BIGINT)": "STRUCT<a INT64>"}
 # Per table: (most, in how many seconds).
 LIMITS = {"loads": (1500, 86400), "DML statements": (25, 10), "metadata updates": (5, 10)}
+# The bill goes by the columns in DuckDB's plans, so those must not depend on the data.
 # DuckDB's JSON type, which is text with a name of its own, marks a BIGNUMERIC. A JSON value is a struct of its text.
 MACROS = r"""SET GLOBAL TimeZone = 'UTC'; SET threads = 1;
+SET disabled_optimizers = 'statistics_propagation,empty_result_pullup,late_materialization,join_filter_pushdown';
 CREATE MACRO safe_bignumeric(x) AS CASE WHEN regexp_full_match(x::VARCHAR, '-?(0|[1-9]\d{0,37})(\.\d{1,38}0*)?')
     THEN regexp_replace(regexp_replace(x::VARCHAR, '(\.\d*?)0+$', '\1'), '\.$', '')::JSON END;
 CREATE MACRO bignumeric(x) AS CASE WHEN x IS NOT NULL AND safe_bignumeric(x) IS NULL THEN error('Invalid BIGNUMERIC value') ELSE safe_bignumeric(x) END;
@@ -101,6 +103,7 @@ class Engine:
         self.mutating, self.mutated = {}, {}  # by table: the open transaction that has changed its rows, and the serial of the last change
         self.failures, self.log = [], []  # statements that fail, as patterns or [pattern, reason, message]; and statements that ran
         self.holds, self.conflicts, self.lenient = {}, 0, False
+        self.scales, self.billed = {}, defaultdict(int)  # see bigquery_billing.py; and bytes by dataset
 
     def spend(self, quota, table):
         most, seconds = self.limits[quota]

@@ -95,6 +95,7 @@ gboolean slot_drop_with_publication(Source *source, const char *name, GError **e
 
 /* waits.c: what keeps reads and the log in step. */
 gboolean log_await_visible(Source *source, const LogChanges *changes, GError **error);
+gboolean log_end(Source *source, gint64 *position, GError **error);
 gboolean log_catch_up(Source *source, const LogProgress *progress, gint64 *position, GError **error);
 /* Begins the transaction of a read that a log follows on from. */
 gboolean log_begin_read(Source *source, const ReadRequest *request, GError **error);

@@ -196,6 +196,7 @@ const LogDriver postgres_log_driver = {
     .acknowledge = acknowledge,
     .await_visible = log_await_visible,
     .complete = log_complete,
+    .end = log_end,
     .catch_up = log_catch_up,
     .protect = publication_protect,
     .measure = slot_measure,

@@ -59,12 +59,20 @@ static gboolean await_written(Source *source, const LogProgress *progress, gbool
         moved = *position > before ? now : moved;
         if (*position >= goal)
             return TRUE;
-        if (holds_lock ? now - started > LONGEST_WITH_LOCK : now - moved > LONGEST_STANDSTILL)
+        if (holds_lock ? now - started > LONGEST_WITH_LOCK + progress->slowness
+                       : now - moved > LONGEST_STANDSTILL + progress->slowness)
             return fail_as(error, ERROR_TRANSIENT,
                            "waiting for the stream to catch up with the source's log");
         if (!host_sleep(host_of(source), PAUSE, error))
             return FALSE;
     }
+}
+
+gboolean log_end(Source *source, gint64 *position, GError **error)
+{
+    g_autoptr(PGresult) row = pg_query_prepared(pg_of(source), POSITIONS, PG_NO_ARGS, error);
+    *position = row ? pg_int(row, 0, FLUSHED) : 0;
+    return row != NULL;
 }
 
 gboolean log_catch_up(Source *source, const LogProgress *progress, gint64 *position, GError **error)

@@ -26,7 +26,7 @@ class BigQueryWarehouse(Warehouse):
     def __init__(self, fake):
         self.fake, self.port, self.dataset = fake, fake.port, f"out_{uuid.uuid4().hex[:8]}"
         self.place = {"table": {"schema": self.dataset}}
-        fake.control(datasets={self.dataset: LOCATION}, failures=[], limits={}, log=True, release="all")
+        fake.control(datasets={self.dataset: LOCATION}, failures=[], limits={}, scales={}, log=True, release="all")
 
     def config(self, port):
         return {"project": self.fake.project, "service_account_key": self.fake.key(), "api_url": f"http://127.0.0.1:{port}"}
@@ -50,6 +50,16 @@ class BigQueryWarehouse(Warehouse):
 
     def resource(self, table, suffix=""):
         return self.fake.api("GET", f"datasets/{self.dataset}/tables/{table}{suffix}")
+
+    def billed(self):
+        """The bytes that queries of the dataset have been billed for."""
+        return self.fake.control()["billed"].get(self.dataset, 0)
+
+    def scale(self, table, size):
+        """From now on each row stands for so many that the table, as it is now, has `size` bytes. So does each of its versions."""
+        pattern = rf"\.{self.dataset}\.({table}|_weir_versions_\w+)$"
+        self.fake.control(scales={pattern: 1})
+        self.fake.control(scales={pattern: size / int(self.resource(table)["numBytes"])})
 
     def types(self, table):
         return {field["name"]: field["type"] for field in self.resource(table)["schema"]["fields"]}
