@@ -3,7 +3,7 @@
 import itertools
 
 from harness.workspace import flow
-from soak.site import ask
+from soak.site import READER, ask
 
 # Only `refilled` and `accounts` are ever backfilled, since that would hide a row that a poll or the log lost.
 POLLED = {"latest": ("incremental", "append_dedup"), "history": ("incremental", "append"), "refilled": ("incremental", "append"),
@@ -16,7 +16,7 @@ MOST_GUESTS = 3
 
 def make_tables(source):
     for table in {**POLLED, **LOGGED}:
-        ask(source, f"CREATE TABLE {table} (id int PRIMARY KEY, version int, updated_at timestamptz);"
+        ask(source, f"CREATE TABLE {table} (id int PRIMARY KEY, version int, updated_at timestamptz); ALTER TABLE {table} OWNER TO {READER};"
                     f"INSERT INTO {table} SELECT n, 0, now() FROM generate_series(1, {ROWS}) n")
 
 

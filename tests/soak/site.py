@@ -9,12 +9,14 @@ import psycopg
 
 from fakes.git_http import GitHttpServer
 from harness.controller import Controller, weir_command
+from harness.mishaps import ordinary_role
 from harness.postgres import QUICK, Postgres
 from harness.waiting import eventually
 from harness.workspace import Workspace
 
 # Vacuum comes as often, for each row written, as it would on a server that runs for months.
 SETTINGS = {**QUICK, "shared_buffers": "32MB", "min_wal_size": "32MB", "max_wal_size": "48MB", "autovacuum_naptime": "10s"}
+READER, WRITER = "reader", "writer"
 
 
 def ask(database, statement, *values):
@@ -66,8 +68,8 @@ class Site:
         key.write_text(weir_command("key", "generate").stdout)
         self.replicas = [self._replica(number, git.clone_url("origin"), key) for number in range(3)]
         self.steady = self.replicas[0]
-        self.steady.connect("source", url=self.source.url)
-        self.steady.connect("destination", url=self.destination.url)
+        self.steady.connect("source", url=ordinary_role(self.source, READER))
+        self.steady.connect("destination", url=ordinary_role(self.destination, WRITER))
         self.steady.connect("app", "webhook", key="id", record_path="data")
 
     def _disk(self, owner, folder, megabytes):
