@@ -23,6 +23,7 @@ struct Adapter {
     gsize longest_name;
     Support supports;
     gboolean converts_money; /* that release 0.1.0 stored into amounts. Other destinations hold it as text */
+    gboolean forgets_log_versions; /* as each read beside a log begins */
     /* Optional, for one that bills for its work: about how many dollars it takes to change a few rows of a
      * table of that size. Such a driver tells host_spend() what it was really billed. */
     double (*commit_cost)(gint64 table_bytes);

@@ -88,6 +88,12 @@ static gboolean may_return(const json_t *last_use, const Applicant *applicant)
            applicant->now < json_int(last_use, "displaced_until");
 }
 
+gboolean use_must_be_told(const json_t *last_use, const Applicant *applicant)
+{
+    return json_int(last_use, "copy") != applicant->copy || applicant->takes_over ||
+           applicant->now < json_int(last_use, "contested_until");
+}
+
 /* A copy's number is the instant at which it began, so whatever is later happened in its lifetime. */
 static gboolean check_use(const Holding *holding, const Applicant *applicant, GError **error)
 {
@@ -132,14 +138,25 @@ json_t *owner_after_claim(const json_t *owner, const Applicant *applicant)
     /* Replicas have different names, and would rewrite the note in turn. */
     const char *controller =
         is_own_installation(owner, applicant) ? json_text(owner, "controller") : applicant->controller;
-    return json_pack("{sI ss* ss* so*}", "installation", (json_int_t)applicant->installation, "flow",
+    return json_pack("{sI ss* ss* so* sO*}", "installation", (json_int_t)applicant->installation, "flow",
                      applicant->flow, "controller", controller, "source",
-                     applicant->source ? landmarks_renewed(former, applicant->source) : json_incref(former));
+                     applicant->source ? landmarks_renewed(former, applicant->source) : json_incref(former),
+                     "parted_at", json_object_get(owner, "parted_at"));
 }
 
 static void set_number(json_t *note, const char *key, gint64 number)
 {
     json_object_set_new(note, key, json_integer(number));
+}
+
+void owner_note_parting(json_t *owner, gint64 instant)
+{
+    set_number(owner, "parted_at", instant);
+}
+
+gint64 owner_parted_at(const json_t *owner)
+{
+    return json_int(owner, "parted_at");
 }
 
 json_t *use_after_claim(const json_t *last_use, const Applicant *applicant)
@@ -151,6 +168,8 @@ json_t *use_after_claim(const json_t *last_use, const Applicant *applicant)
         set_number(use, "displaced_until",
                    MAX(json_int(last_use, "due_by"), applicant->now) + RIGHT_TO_RETURN);
     }
+    if (displaces && may_return(last_use, applicant))
+        set_number(use, "contested_until", applicant->now + RIGHT_TO_RETURN);
     if (applicant->takes_over)
         json_object_del(use, "displaced");
     set_number(use, "copy", applicant->copy);

@@ -68,8 +68,15 @@ char *owner_flow(const json_t *owner);
 gboolean owner_has_other_source(const json_t *owner, const Applicant *applicant);
 gboolean use_is_another_copys(const json_t *last_use, const Applicant *applicant);
 
+/* Whether other copies of the state must see this claim, even if it writes no row. */
+gboolean use_must_be_told(const json_t *last_use, const Applicant *applicant);
+
 /* The notes after a claim. The former ones may be NULL. */
 json_t *owner_after_claim(const json_t *owner, const Applicant *applicant);
+/* Notes that rows in the table may have versions from another stream, up to that instant. */
+void owner_note_parting(json_t *owner, gint64 instant);
+/* That instant, or 0. */
+gint64 owner_parted_at(const json_t *owner);
 json_t *use_after_claim(const json_t *last_use, const Applicant *applicant);
 /* After a read has written at that instant, or with READ_ENDED. */
 json_t *use_after_write(const json_t *last_use, gint64 written_at);

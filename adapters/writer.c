@@ -48,8 +48,10 @@ void writer_detach(Writer *writer)
 
 Stored writer_stored(const Writer *writer)
 {
+    gint64 others_until =
+        writer->adapter->forgets_log_versions ? 0 : owner_parted_at(writer->found.record->owner);
     return (Stored){writer->checkpoint, writer->found.record->fields, writer->found.empty,
-                    writer->found.can_resume};
+                    writer->found.can_resume, others_until};
 }
 
 gboolean writer_would_stage(const Writer *writer, const Load *load)

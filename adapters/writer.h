@@ -16,6 +16,7 @@ typedef struct {
         checkpoint; /* on attaching. NULL when there is none, or the table was dropped, emptied or restored */
     const Schema *fields;       /* every source field that the table has a column for, until the next write */
     gboolean empty, can_resume; /* as in Found */
+    gint64 others_until;        /* an instant up to which its rows may have another stream's versions; or 0 */
 } Stored;
 
 /* Whether the adapter can keep a table in that mode. No I/O. */

@@ -156,7 +156,8 @@ static void begin_deferring(BqWriter *writer)
 {
     const Record *record = &writer->record.base;
     Deferred *deferred = &writer->deferred;
-    if (writer->target->lane != LANE_READS || deferred->changes)
+    if (writer->target->lane != LANE_READS || deferred->changes ||
+        use_must_be_told(record->last_use, &writer->target->applicant))
         return;
     deferred->changes = json_object();
     deferred->fence = record->fences[LANE_READS];

@@ -108,11 +108,12 @@ gboolean bq_commit_or_defer(BqWriter *writer, GError **error)
 {
     if (!writer->deferred.changes || writer->script->len > 0)
         return bq_commit(writer, NULL, error);
+    const char *const deferrable[] = {"read_fence", "read_checkpoint", "load_revision", "last_use", NULL};
     g_autoptr(json_t) changes = record_commit(&writer->record.base);
     const char *key;
     json_t *value;
     json_object_foreach(changes, key, value)
-        if (!g_strv_contains((const char *[]){"read_fence", "read_checkpoint", "load_revision", NULL}, key))
+        if (!g_strv_contains(deferrable, key))
             return bq_store(writer, NULL, error);
     json_object_update(writer->deferred.changes, changes);
     return TRUE;

@@ -299,6 +299,7 @@ const Adapter postgres_adapter = {
     .longest_name = LONGEST_NAME,
     .supports = {SUPPORTS_EVERY_PLAN, .merges_repeats_cheaply = TRUE},
     .converts_money = TRUE,
+    .forgets_log_versions = TRUE,
     .size = sizeof(PgDestination),
     .open = open_destination,
     .close = close_destination,

@@ -93,9 +93,14 @@ gboolean ledger_is_outdated(const Ledger *ledger)
 /* Workers that each held their row while they asked for the whole table would wait for each other. */
 gboolean ledger_upgrade(const Ledger *ledger, Pg *pg, GError **error)
 {
-    return pg_runf(pg, NULL, error,
-                   "ROLLBACK; ALTER TABLE %s ADD IF NOT EXISTS owner json, ADD IF NOT EXISTS last_use json",
-                   ledger->name);
+    g_autofree char *alter = sql_format(
+        "ALTER TABLE %s ADD IF NOT EXISTS owner json, ADD IF NOT EXISTS last_use json", ledger->name);
+    g_autoptr(GError) failure = NULL;
+    if (pg_runf(pg, NULL, &failure, "ROLLBACK; %s", alter))
+        return TRUE;
+    if (!error_is(failure, ERROR_DENIED))
+        return fail_with(error, &failure);
+    return fail_as(error, ERROR_DENIED, "%s; have its owner run `%s`", failure->message, alter);
 }
 
 /* A session's name while it holds the lock, less its fence and its copy of the state. A frozen worker keeps

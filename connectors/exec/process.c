@@ -189,7 +189,9 @@ char *process_read_input(const Process *process, const char *name)
 
 static void pass_on_log(const Process *process)
 {
-    g_autofree char *log = process->policy->hear ? read_tail(process->log, LOG_TAIL_BYTES) : NULL;
+    if (!process->policy->hear)
+        return;
+    g_autofree char *log = read_tail(process->log, LOG_TAIL_BYTES);
     g_autofree char *clean = redact_words(process->redactor, log);
     g_auto(GStrv) lines = g_strsplit(clean, "\n", -1);
     FOR_EACH_STRING(line, lines)

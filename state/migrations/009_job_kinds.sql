@@ -170,16 +170,17 @@ DROP INDEX inbox_stream_id_id_idx;
 CREATE INDEX ON inbox (stream_id, parked_for, id) WHERE error IS NULL;
 
 -- The inbox swings between empty and huge, so its statistics are never to be believed: these two always go by
--- its index.
+-- its index. Events that are tried again are not taken with fresh ones, which would be refused with them.
 DROP FUNCTION take_events;
 CREATE FUNCTION take_events(stream text, parked text, after bigint, most integer, most_bytes integer)
 RETURNS TABLE (id bigint, event_id text, received bigint, body bytea, only_for text)
 LANGUAGE sql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
     SELECT id, event_id, received, body, only_for FROM (
-        SELECT *, sum(octet_length(body)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - octet_length(body) AS before
+        SELECT *, sum(octet_length(body)) OVER so_far - octet_length(body) AS before,
+            count(only_for) OVER so_far IN (0, count(*) OVER so_far) AS alike
         FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL AND id > after
-        ORDER BY id LIMIT most) waiting
-    WHERE before < most_bytes
+        WINDOW so_far AS (ORDER BY id ROWS UNBOUNDED PRECEDING) ORDER BY id LIMIT most) waiting
+    WHERE before < most_bytes AND alike
 $$;
 
 -- Takes `numbers` out of the inbox, and puts back a row for each of `leftovers`. One with an error is set aside, for its
@@ -197,11 +198,18 @@ BEGIN
         RETURN;
     END IF;
     WITH gone AS (
-        DELETE FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL AND id = ANY (numbers) RETURNING *)
-    INSERT INTO inbox (stream_id, id, event_id, received, body, error, only_for, parked_for, refused)
-    SELECT stream_id, id, event_id, received, body, leftover.error, coalesce(entity, only_for),
-        CASE WHEN leftover.error IS NULL THEN entity ELSE '' END, leftover.error IS NOT NULL AND entity IS NOT NULL
-    FROM gone JOIN json_to_recordset(leftovers) AS leftover (id bigint, entity text, error text) USING (id);
+        DELETE FROM inbox WHERE stream_id = stream AND parked_for = parked AND error IS NULL AND id = ANY (numbers) RETURNING *),
+    kept AS (
+        INSERT INTO inbox (stream_id, id, event_id, received, body, error, only_for, parked_for, refused)
+        SELECT stream_id, id, event_id, received, body, leftover.error, coalesce(entity, only_for),
+            CASE WHEN leftover.error IS NULL THEN entity ELSE '' END, leftover.error IS NOT NULL AND entity IS NOT NULL
+        FROM gone JOIN json_to_recordset(leftovers) AS leftover (id bigint, entity text, error text) USING (id)
+        RETURNING received, refused)
+    -- The older that refused events are, the longer until their next try.
+    INSERT INTO jobs (stream_id, kind, failures, run_at)
+    SELECT stream, 'retry-events', 1, now() + least(interval '15 s' + (now() - from_instant(min(received))) / 10, '15 min')
+    FROM kept WHERE refused AND (SELECT removed_at IS NULL FROM streams WHERE streams.id = stream) HAVING count(*) > 0
+    ON CONFLICT (stream_id, kind, subject) DO UPDATE SET again = true WHERE jobs.replica IS NOT NULL;
 END $$;
 
 -- Queues again one set-aside event, or with NULL all. Returns how many. They get new numbers, since the

@@ -52,8 +52,10 @@ CREATE FUNCTION is_excused(job jobs) RETURNS boolean LANGUAGE sql STABLE AS $$
 $$;
 
 -- Says whether a job in hand must wait, and with `puts_back` then queues it for the time when it may go. It stays as
--- failed as it was. `longest` is the longest that any of the stream's jobs is to have been behind.
+-- failed as it was. `longest` is the longest that any of the stream's jobs is to have been behind. `log_limit` is
+-- NULL but for a follower.
 CREATE FUNCTION ask_budget(job_id bigint, held_fence bigint, wanted float8, behind interval, puts_back boolean,
+                           is_quick_retry boolean, log_limit bigint,
                            OUT waits boolean, OUT is_charged boolean, OUT longest interval)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -83,8 +85,22 @@ BEGIN
     END IF;
     -- Of the stream's debt, a job waits only for the part that was there when it first asked.
     owed := -budget.balance - (budget.charged - coalesce(job.budget_mark, budget.charged));
+    -- A job that had its turn and met a hiccup has another, unless such tries have run up three hours' worth.
+    IF is_quick_retry AND job.budget_mark IS NULL AND owed < wanted / 8 THEN
+        owed := 0;
+    END IF;
     IF owed > 0 AND is_charged AND NOT is_hurried THEN
         until := budget.as_of + least(owed / wanted, 36500) * interval '1 day';
+    END IF;
+    IF until IS NOT NULL AND log_limit IS NOT NULL THEN
+        -- The source's disk comes before the budget, and a log that waits its turn must not lose its slot.
+        IF EXISTS (SELECT FROM logs WHERE stream_id = job.stream_id AND retained_bytes > log_limit) THEN
+            until := least(until, coalesce(job.budget_since, now() - behind) + interval '1 h');
+            until := CASE WHEN until > now() THEN until END;
+        END IF;
+        UPDATE logs SET advanced_at = now() WHERE stream_id = job.stream_id AND advanced_at < now() - interval '1 min';
+        -- A failure during this wait was the source's, and that has sent changes again.
+        DELETE FROM conditions WHERE stream_id = job.stream_id AND topic = 'follow' AND entity IS NULL AND since > job.budget_since;
     END IF;
     IF wanted IS NULL OR until IS NULL THEN
         until := NULL;

@@ -49,6 +49,7 @@ ALTER TABLE workspace ADD held_since timestamptz NOT NULL DEFAULT now();
 ALTER TABLE jobs
     ADD reason text,  -- of its error
     ADD failing_since timestamptz,  -- the first of the failures in a row
+    ADD wasted_tries integer NOT NULL DEFAULT 0,  -- those of them whose work must be done again
     -- What it waits for. This holds only while the job is in hand under that fence.
     ADD wait_fence bigint,
     ADD wait_reason text,
@@ -57,6 +58,7 @@ ALTER TABLE jobs
     ADD waiting_since timestamptz;
 CREATE INDEX ON jobs (stream_id) WHERE failing_since IS NOT NULL;
 CREATE INDEX ON jobs (stream_id) WHERE wait_fence IS NOT NULL;
+CREATE INDEX ON jobs (stream_id) WHERE kind = 'parked-events';
 
 ALTER TABLE runs
     ADD reason text,  -- of its error
@@ -143,7 +145,9 @@ SELECT e.stream_id, e.name, CASE
     WHEN followed IS NOT NULL THEN greatest(read_at, least(
         (SELECT max(applied_until) FROM logs WHERE stream_id = s.id),
         CASE WHEN followed ? 'shape' AND gap IS NULL THEN now() ELSE succeeded_at END))
-    WHEN webhook_open AND webhook_state = 'active' THEN coalesce(
+    WHEN webhook_open AND webhook_state = 'active' THEN least(
+        (SELECT from_instant(received) FROM inbox WHERE stream_id = s.id COLLATE "C" AND error IS NOT NULL AND refused
+         AND only_for = e.name ORDER BY inbox.id LIMIT 1),
         (SELECT from_instant(min(received)) FROM (VALUES (''), (e.name)) lines (line), LATERAL (
             SELECT received FROM inbox WHERE stream_id = s.id COLLATE "C" AND parked_for = line AND error IS NULL
             ORDER BY inbox.id LIMIT 1) oldest),
@@ -194,6 +198,15 @@ UNION ALL  -- webhooks that cannot arrive. A subscription that exists goes on wh
 SELECT id, NULL, 'webhook', CASE webhook_state WHEN 'needs-secret' THEN 'no-secret' ELSE 'no-subscription' END,
     webhook_note, webhook_state_at, CASE WHEN webhook_state = 'error' AND subscription_id IS NOT NULL THEN 20 END, false
 FROM streams WHERE webhook_open AND webhook_state <> 'active'
+
+UNION ALL  -- events that wait for a rebuild which nothing has queued, as in a flow with no schedule
+SELECT stream_id, subject, 'rebuild', 'invalid', 'its events wait until its table is rebuilt; run `weir sync backfill`',
+    from_instant(received), NULL, false
+FROM jobs j, LATERAL (SELECT received FROM inbox WHERE stream_id = j.stream_id COLLATE "C" AND parked_for = subject
+                      AND error IS NULL ORDER BY inbox.id LIMIT 1) oldest
+WHERE kind = 'parked-events' AND (SELECT rebuild FROM entities WHERE stream_id = j.stream_id AND name = j.subject)
+  AND (SELECT true FROM jobs WHERE stream_id = j.stream_id AND (kind = 'start' OR kind = 'backfill' AND subject = j.subject)
+       LIMIT 1) IS NULL
 
 UNION ALL  -- set-aside events
 SELECT n.stream_id, NULL, 'inbox', 'set-aside',

@@ -63,7 +63,6 @@ gboolean follower_save_health(Follower *follower, GError **error)
         !following_clear_unstuck(follower->links->store, follower->job, stuck, error))
         return FALSE;
     g_autoptr(json_t) problems = problems_of(follower);
-    follower->job->failures = 0;
     return following_save_health(follower->links->store, follower->job, follower->log_state.name,
                                  follower->live->stream->blob, problems, error);
 }

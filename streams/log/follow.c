@@ -104,8 +104,8 @@ static gboolean await_budget(Follower *follower, DueTimes *due, GError **error)
     follower->behind_since = follower->behind_since ? follower->behind_since : g_get_monotonic_time();
     while (!follower->outdated) {
         gboolean waits;
-        if (!pace_ask(follower->links, follower->live, g_get_monotonic_time() - follower->behind_since,
-                      &waits, error))
+        if (!pace_ask_for_log(follower->links, follower->live,
+                              g_get_monotonic_time() - follower->behind_since, &waits, error))
             return FALSE;
         links_turn_to(follower->links, SIDE_SOURCE);
         host_report(host, waits ? "waiting for the budget" : NULL);

@@ -38,7 +38,7 @@ static gboolean measure_present(Links *links, const json_t *former, LogReading *
     return error_is(failure, ERROR_NOT_FOUND) || fail_with(error, &failure);
 }
 
-static gboolean drop_if_moved(Links *links, const json_t *former, GError **error)
+static gboolean drop_if_moved(Links *links, const char *stream_id, const json_t *former, GError **error)
 {
     const char *name = json_text(former, "name");
     LogReading here, there;
@@ -57,6 +57,10 @@ static gboolean drop_if_moved(Links *links, const json_t *former, GError **error
         return TRUE;
     if (!there.is_in_use)
         return driver->drop(source, name, error);
+    /* The follower may be too busy to notice that its connection has changed. */
+    if (is_current && json_int(former, "age") < LEFT_WITHIN &&
+        !log_interrupt_follower(links->store, stream_id, 0, error))
+        return FALSE;
     if (json_int(former, "age") < LEFT_WITHIN)
         return fail_as(error, ERROR_CONFLICT, "it is still in use");
     g_warning("%s: log %s stays on its former server, as another controller follows it there", links->slug,
@@ -71,7 +75,7 @@ static gboolean try_each(Links *links, const char *stream_id, gboolean is_last_t
     g_autoptr(json_t) all = former_logs_of_stream(links->store, stream_id, error);
     FOR_EACH_JSON(former, all) {
         g_autoptr(GError) failure = NULL;
-        if (!drop_if_moved(links, former, &failure)) {
+        if (!drop_if_moved(links, stream_id, former, &failure)) {
             links_close(links);
             fail_context(&failure, "the server that the connection pointed at before may still keep log %s",
                          json_text(former, "name"));

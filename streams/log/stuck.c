@@ -40,7 +40,7 @@ static gboolean hold(Follower *follower, Followed *table, const GError *failure,
 
 static gboolean may_hold(const Follower *follower, const Followed *table)
 {
-    gint64 held = follower->passed - follower->log_state.position;
+    gint64 held = follower->reached - follower->log_state.position;
     return followed_is_in_log(follower, table) &&
            held < flow_size(follower->live->stream->flow, "live.log_limit");
 }

@@ -35,7 +35,9 @@ static gboolean note_recovery(Follower *follower, const LogChanges *changes, GEr
     if (vitals->has_recovered || !is_well)
         return TRUE;
     vitals->has_recovered = TRUE;
-    return condition_clear(follower->links->store, own_failure(follower), error);
+    follower->job->failures = 0;
+    return following_save_recovery(follower->links->store, follower->job, error) &&
+           condition_clear(follower->links->store, own_failure(follower), error);
 }
 
 static gboolean note_lag(Follower *follower, const LogChanges *changes, GError **error)

@@ -73,6 +73,17 @@ static gboolean check_unchanged(Follower *follower, const Followed *table, const
     return !follower->outdated || fail_as(error, ERROR_CANCELLED, "the flow or its source has changed");
 }
 
+/* A log's versions start from the clock when it is made, and then fall behind it. So if this log is from
+ * Monday, and one from Tuesday has written the table, every change would lose as the older. */
+static gboolean check_outranks_others(const Follower *follower, const Transfer *transfer, GError **error)
+{
+    gint64 version = follower->log_state.version_base + follower->log_state.position;
+    return version / 1000 >= transfer_stored(transfer).others_until ||
+           fail_as(error, ERROR_LOST_PLACE,
+                   "the log is started afresh, as another stream wrote the table of `%s`",
+                   transfer->mapping->name);
+}
+
 gboolean write_open(Follower *follower, Followed *table, GError **error)
 {
     if (g_queue_remove(&follower->open, table)) {
@@ -84,6 +95,7 @@ gboolean write_open(Follower *follower, Followed *table, GError **error)
     g_autoptr(Transfer) transfer =
         transfer_open(follower->links, follower->job, table->name, LANE_EVENTS, error);
     if (!transfer || !check_unchanged(follower, table, transfer, error) ||
+        !check_outranks_others(follower, transfer, error) ||
         !find_place(follower, table, transfer_stored(transfer).checkpoint, error))
         return FALSE;
     /* The two are equal. With the very schema that the batches have, the writer need not look at the table

@@ -67,6 +67,7 @@ static JobOutcome outcome_of_failure(const Job *job, const GError *failure, cons
     failing.is_wasted = job->run_id && cost->moved_rows && !kept_progress;
 
     outcome.failures = failing.count;
+    outcome.wasted_tries = kept_progress ? 0 : job->wasted_tries + failing.is_wasted;
     gint64 wait = MAX(backoff(rule, &failing, cost), wait_after_waste(&failing, cost));
     outcome.wait = (gint64)((double)wait * g_random_double_range(0.75, 1.25));
     outcome.run_ends = ends_run(&failing);
@@ -83,8 +84,10 @@ JobOutcome job_outcome(const Job *job, const GError *failure, const TryCost *cos
 {
     gboolean was_interrupted = failure ? error_is(failure, ERROR_CANCELLED) : job->unfinished;
     if (was_interrupted)
-        return (JobOutcome){
-            .stays = TRUE, .failures = job->progressed ? 0 : job->failures, .run_state = "queued"};
+        return (JobOutcome){.stays = TRUE,
+                            .failures = job->progressed ? 0 : job->failures,
+                            .wasted_tries = job->progressed ? 0 : job->wasted_tries,
+                            .run_state = "queued"};
     if (failure)
         return outcome_of_failure(job, failure, cost);
     return (JobOutcome){.stays = job->repeats_after > 0,

@@ -1,4 +1,4 @@
-/* A replica's threads: four crews that take jobs, so that long reads hold up neither events, logs nor chores,
+/* A replica's threads: five crews that take jobs, so that long reads hold up neither events, logs nor chores,
  * and a coordinator that keeps their leases and the clock.
  *
  * A crew has so many seats. A job that moves next to no rows for a few seconds is slow: it goes on, but gives

@@ -40,6 +40,13 @@ gboolean pace_ask(Links *links, const LiveStream *live, gint64 behind, gboolean 
     return ask(links, live, (BudgetQuestion){.behind = behind}, waits, error);
 }
 
+gboolean pace_ask_for_log(Links *links, const LiveStream *live, gint64 behind, gboolean *waits,
+                          GError **error)
+{
+    gint64 log_limit = flow_size(live->stream->flow, "live.log_limit");
+    return ask(links, live, (BudgetQuestion){.behind = behind, .log_limit = log_limit}, waits, error);
+}
+
 gboolean pace_ask_or_put_back(Links *links, const LiveStream *live, gint64 behind, gboolean *waits,
                               GError **error)
 {

@@ -20,6 +20,9 @@ gboolean pace_applies(const LiveStream *live);
 
 /* These ask for the job in hand. `behind` is how many microseconds its work has waited already. */
 gboolean pace_ask(Links *links, const LiveStream *live, gint64 behind, gboolean *waits, GError **error);
+/* Once the source keeps over `live.log_limit` for it, a follower waits for an hour at most. */
+gboolean pace_ask_for_log(Links *links, const LiveStream *live, gint64 behind, gboolean *waits,
+                          GError **error);
 /* A job that must wait is back in the queue, and should return at once. Its outcome is then ignored. */
 gboolean pace_ask_or_put_back(Links *links, const LiveStream *live, gint64 behind, gboolean *waits,
                               GError **error);

@@ -21,7 +21,7 @@ typedef struct {
     Tally tally;
     Schema *columns;       /* of the last batch; NULL before the first */
     gboolean has_position; /* whether that had one */
-    gboolean starts_over;
+    gboolean starts_over, has_noted_recovery;
     gint64 reported; /* by the monotonic clock */
 } Run;
 
@@ -104,7 +104,21 @@ static gboolean next_batch(Run *run, Reader *reader, Batch **batch, GError **err
     g_autoptr(GError) failure = NULL;
     if (reader_next(reader, batch, &failure))
         return TRUE;
-    return (!must_start_again(run, failure) || write_no_rows(run, error)) && fail_with(error, &failure);
+    if (!must_start_again(run, failure))
+        return fail_with(error, &failure);
+    run->job->progressed = FALSE;
+    return write_no_rows(run, error) && fail_with(error, &failure);
+}
+
+/* Moving rows shows that a failure is over, unless it has twice come after rows had moved. A read whose
+ * source always fails on its last page, for example, must not look well while it reads the first. */
+static void note_recovery(Run *run)
+{
+    const Job *job = run->job;
+    gboolean was_failing = job->failures > 0 || job->failing_for > 0;
+    if (was_failing && !run->has_noted_recovery && job->wasted_tries < 2)
+        run_save_recovery(run->transfer->links->store, job);
+    run->has_noted_recovery = TRUE;
 }
 
 static gboolean copy_rows(Run *run, GError **error)
@@ -122,8 +136,7 @@ static gboolean copy_rows(Run *run, GError **error)
         gboolean may_stop = batch->position && can_resume;
         if (!write_batch(run, batch, error))
             return FALSE;
-        if (may_stop && !run->job->progressed && run->job->failures > 0)
-            run_save_recovery(transfer->links->store, run->job);
+        note_recovery(run);
         run->job->progressed |= may_stop;
         if (!host_check(&transfer->links->source_host, error))
             return FALSE;
@@ -268,6 +281,8 @@ gboolean run_read(Links *links, Job *job, GError **error)
     links_close(links);
     if (try_read(links, job, TRUE, &failure))
         return TRUE;
+    /* The next try may lose its place again, so how far this one came does not count. */
+    job->progressed = FALSE;
     if (error_is(failure, ERROR_LOST_PLACE))
         failure->code = ERROR_TRANSIENT;
     return fail_with(error, &failure);

@@ -5,13 +5,15 @@
 gboolean budget_ask(Store *store, const Job *job, BudgetQuestion question, BudgetAnswer *answer,
                     GError **error)
 {
-    g_autoptr(PGresult) row =
-        pool_query(store->state,
-                   "SELECT waits, is_charged, (extract(epoch FROM longest) * 1e6)::bigint, " PG_SKIP_FLUSH
-                   " FROM ask_budget($1, $2, nullif($3::float8, 0), $4::bigint * interval '1 us', $5)",
-                   PG_ARGS(PG_INT(job->id), PG_INT(job->fence), PG_REAL(question.daily),
-                           PG_INT(question.behind), PG_BOOL(question.puts_back)),
-                   error);
+    gboolean is_quick_retry = job->failures > 0 && job->failures <= QUICK_RETRIES && !job->progressed;
+    g_autoptr(PGresult) row = pool_query(
+        store->state,
+        "SELECT waits, is_charged, (extract(epoch FROM longest) * 1e6)::bigint, " PG_SKIP_FLUSH
+        " FROM ask_budget($1, $2, nullif($3::float8, 0), $4::bigint * interval '1 us', $5, $6,"
+        " nullif($7::bigint, 0))",
+        PG_ARGS(PG_INT(job->id), PG_INT(job->fence), PG_REAL(question.daily), PG_INT(question.behind),
+                PG_BOOL(question.puts_back), PG_BOOL(is_quick_retry), PG_INT(question.log_limit)),
+        error);
     if (!row)
         return FALSE;
     *answer = (BudgetAnswer){pg_flag(row, 0, 0), pg_flag(row, 0, 1), pg_int(row, 0, 2)};

@@ -7,6 +7,7 @@ typedef struct {
     double daily;       /* dollars; 0 for no limit */
     gint64 behind;      /* microseconds that the job's work has waited already */
     gboolean puts_back; /* a job that must wait goes back to the queue, and is then no longer in hand */
+    gint64 log_limit;   /* in bytes, for a follower; else 0 */
 } BudgetQuestion;
 
 typedef struct {

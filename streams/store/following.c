@@ -130,7 +130,7 @@ gboolean following_save_health(Store *store, const Job *job, const char *log, co
         " quiet AS (UPDATE entities SET succeeded_at = now() WHERE stream_id = $1 AND followed ? 'shape'"
         "  AND backfilled_epoch = epoch AND NOT failing AND NOT retired AND succeeded_at < now() - interval '1 min'"
         "  AND NOT (SELECT behind FROM logs WHERE name = $3) ? name AND " HELD "),"
-        " job AS (UPDATE jobs SET error = NULL, failures = 0 WHERE stream_id = $1 AND fence = $2 AND failures > 0)"
+        " job AS (UPDATE jobs SET error = NULL WHERE stream_id = $1 AND fence = $2 AND error IS NOT NULL)"
         " UPDATE logs SET blob = $4 WHERE name = $3 AND " HELD " RETURNING 1",
         HELD_ARGS(job, log, blob, text), error);
 }
@@ -161,6 +161,13 @@ gboolean following_save_progress(Store *store, const Job *job, const LogState *l
         "  advanced_at = CASE WHEN $4 > position OR $6 > reached OR json_array_length($5) > 0 THEN now() ELSE advanced_at END"
         " WHERE name = $3 AND " HELD " RETURNING 1",
         HELD_ARGS(job, log_state->name, PG_INT(log_state->position), text, PG_INT(passed), behind), error);
+}
+
+gboolean following_save_recovery(Store *store, const Job *job, GError **error)
+{
+    return pool_run(store->state,
+                    "UPDATE jobs SET failures = 0 WHERE id = $1 AND fence = $2 AND failures > 0",
+                    PG_ARGS(PG_INT(job->id), PG_INT(job->fence)), error);
 }
 
 gboolean following_save_applied(Store *store, const Job *job, const char *log, gint64 until, GError **error)

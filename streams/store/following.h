@@ -47,6 +47,8 @@ typedef struct {
 gboolean following_save_progress(Store *store, const Job *job, const LogState *log_state, gint64 passed,
                                  const json_t *stuck, const GArray *counts, GError **error);
 
+/* That the follower's failures are over. */
+gboolean following_save_recovery(Store *store, const Job *job, GError **error);
 /* That all which the source committed before the instant `until` has been written. 0 is now. */
 gboolean following_save_applied(Store *store, const Job *job, const char *log, gint64 until, GError **error);
 

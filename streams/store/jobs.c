@@ -21,7 +21,7 @@ gboolean job_claim(Store *store, const Claimant *claimant, Job **job, GError **e
         store->state,
         "SELECT id, fence, stream_id, kind, subject, run_id, confirmed, failures, to_instant(asked_at),"
         " to_instant(now()) - to_instant(failing_since),"
-        " (SELECT true FROM budgets WHERE budgets.stream_id = claim_job.stream_id), " PG_SKIP_FLUSH
+        " (SELECT true FROM budgets WHERE budgets.stream_id = claim_job.stream_id), wasted_tries, " PG_SKIP_FLUSH
         " FROM claim_job($1, $2, $3::int * interval '1 s', nullif($4, 0), nullif($5, 0), nullif($6, 0))",
         PG_ARGS(claimant->crew, PG_INT(claimant->replica), PG_INT(LEASE_SECONDS), PG_INT(claimant->workers),
                 PG_INT(claimant->per_connection), PG_INT(claimant->per_workspace)),
@@ -42,6 +42,7 @@ gboolean job_claim(Store *store, const Claimant *claimant, Job **job, GError **e
         .asked = pg_int(row, 0, 8),
         .failing_for = pg_int(row, 0, 9),
         .has_been_billed = pg_flag(row, 0, 10),
+        .wasted_tries = pg_int(row, 0, 11),
         .table_rows = -1,
     };
     return TRUE;
@@ -89,7 +90,7 @@ static gboolean queue_again(Pg *pg, const Job *job, const JobOutcome *outcome, G
         " failing_since = CASE WHEN $3::text IS NULL THEN NULL WHEN $7 THEN now()"
         "  ELSE coalesce(failing_since, now()) END,"
         " run_id = CASE WHEN NOT $5 THEN run_id END, id = CASE WHEN $8 THEN fresh_number() ELSE id END,"
-        " confirmed = confirmed AND NOT $9, gives_way = $10,"
+        " confirmed = confirmed AND NOT $9, gives_way = $10, wasted_tries = $12,"
         " asked_at = CASE WHEN $11 AND NOT again THEN clock_timestamp() ELSE asked_at END,"
         " run_at = clock_timestamp()"
         "  + CASE WHEN to_instant(run_at) > fence THEN 0 ELSE $4::bigint END * interval '1 us'"
@@ -98,7 +99,7 @@ static gboolean queue_again(Pg *pg, const Job *job, const JobOutcome *outcome, G
                 PG_BOOL(outcome->run_ends), reason_name(outcome->reason),
                 PG_BOOL(job->progressed && !outcome->starts_over), PG_BOOL(outcome->starts_over),
                 PG_BOOL(outcome->loses_confirmation), PG_BOOL(outcome->gives_way),
-                PG_BOOL(job->repeats_after > 0 && !outcome->error)),
+                PG_BOOL(job->repeats_after > 0 && !outcome->error), PG_INT(outcome->wasted_tries)),
         error);
 }
 
@@ -208,7 +209,10 @@ gboolean jobs_retry_now(Store *store, const char *connection_id, GError **error)
 {
     return pool_run(
         store->state,
-        "WITH due AS (UPDATE jobs SET run_at = clock_timestamp() WHERE (failures > 0 OR replica IS NOT NULL)"
+        "WITH due AS (UPDATE jobs SET run_at = clock_timestamp(),"
+        /* Nor does a failed one wait for the budget. */
+        "  budget_mark = CASE WHEN failures > 0 THEN '-Infinity' ELSE budget_mark END"
+        "  WHERE (failures > 0 OR replica IS NOT NULL)"
         "  AND stream_id IN (SELECT id FROM streams WHERE $1 IN (source_id, destination_id, subscription_via)"
         "   UNION SELECT stream_id FROM logs WHERE connection_id = $1) RETURNING crew)"
         " SELECT pg_notify('weir', crew) FROM due GROUP BY crew",
@@ -231,11 +235,7 @@ gboolean jobs_pause(Store *store, const char *stream_id, gboolean paused, GError
     return pool_run(
         store->state,
         "WITH changed AS (UPDATE streams SET paused = $2, resumed_at = CASE WHEN paused THEN now() ELSE resumed_at END"
-        "  WHERE id = $1),"
-        " released AS (UPDATE jobs SET replica = NULL WHERE $2 AND stream_id = $1 AND replica IS NOT NULL"
-        "  AND crew <> 'chores' RETURNING run_id),"
-        " waiting AS (UPDATE runs SET state = 'queued' WHERE id IN (SELECT run_id FROM released))"
-        " SELECT pg_notify('weir', 'leases')",
+        "  WHERE id = $1), chosen AS (SELECT $1::text WHERE $2)," RELEASE_JOBS,
         PG_ARGS(stream_id, PG_BOOL(paused)), error);
 }
 

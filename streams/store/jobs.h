@@ -32,6 +32,7 @@ struct Job {
     gboolean has_been_billed; /* its stream has */
     gint64 failures;          /* in a row */
     gint64 failing_for;       /* microseconds from the first of them to this claim */
+    gint64 wasted_tries;      /* those of them that moved rows which the next try must move again */
     gint64 asked;             /* an instant, by the state database's clock */
 
     /* Set by whoever does the job. */
@@ -52,7 +53,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 /* What becomes of a job, and of its run, once a worker has put it down. */
 typedef struct {
     gboolean stays; /* in the queue */
-    gint64 failures;
+    gint64 failures, wasted_tries;
     gint64 wait;       /* microseconds until it is due again */
     const char *error; /* or NULL */
     ReasonKind reason; /* of that error */
@@ -94,6 +95,14 @@ gboolean jobs_retry_now(Store *store, const char *connection_id, GError **error)
  */
 json_t *jobs_queue_reads(Store *store, const char *stream_id, const json_t *entities, const char *wanted,
                          gboolean manual, GError **error);
+
+/* The end of a statement, which puts the work in hand of the streams in `chosen` back in the queue. Its
+ * workers stop, and record nothing. */
+#define RELEASE_JOBS                                                                                         \
+    " released AS (UPDATE jobs SET replica = NULL WHERE stream_id IN (TABLE chosen) AND replica IS NOT NULL" \
+    "  AND crew <> 'chores' RETURNING run_id),"                                                              \
+    " waiting AS (UPDATE runs SET state = 'queued' WHERE id IN (SELECT run_id FROM released))"               \
+    " SELECT pg_notify('weir', 'leases')"
 
 /* Work in hand goes back to the queue, and waits there until the stream is resumed. */
 gboolean jobs_pause(Store *store, const char *stream_id, gboolean paused, GError **error);

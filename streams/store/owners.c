@@ -1,14 +1,7 @@
 #include "streams/store/owners.h"
 
 #include "core/members.h"
-
-/* Puts the work in hand of the streams in `chosen` back in the queue. Its workers stop, and record nothing.
- */
-#define RELEASE_JOBS                                                                                         \
-    " released AS (UPDATE jobs SET replica = NULL WHERE stream_id IN (TABLE chosen) AND replica IS NOT NULL" \
-    "  AND crew <> 'chores' RETURNING run_id),"                                                              \
-    " waiting AS (UPDATE runs SET state = 'queued' WHERE id IN (SELECT run_id FROM released))"               \
-    " SELECT pg_notify('weir', 'leases')"
+#include "streams/store/jobs.h"
 
 gboolean store_learn_copy(Store *store, Pg *pg, GError **error)
 {

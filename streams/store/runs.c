@@ -35,7 +35,7 @@ void run_save_silence(Store *store, gint64 run_id, guint seconds)
 
 static gboolean passes(const ReasonRow *row)
 {
-    return row->patience > 0;
+    return row->patience > 0 || row == reason_row(REASON_DENIED);
 }
 
 /* A failure of another kind, such as a guard's, may come again at the end of the read. */

@@ -13,8 +13,6 @@ enum {
     MOST_LAST_FETCHES = 3,
     TURN = 5 * G_USEC_PER_SEC, /* after which other streams get theirs */
     REBUILD_PAUSE = 5 * G_USEC_PER_SEC,
-    SHORTEST_RETRY_SECONDS = 15,
-    LONGEST_RETRY_SECONDS = 900,
 };
 
 typedef struct {
@@ -249,9 +247,9 @@ static gboolean begin_parking(Drain *drain, const char *entity, GError **failure
     return inbox_begin_parking(drain->links->store, drain->job->stream_id, entity, error);
 }
 
-/* Sets aside the events after the number `applied`. The older they are, the longer until their next try. */
+/* Sets aside the events after the number `applied`. */
 static gboolean leave_refused(Drain *drain, const char *entity, const GArray *indexes, gint64 applied,
-                              const GError *failure, GError **error)
+                              const GError *failure)
 {
     start_afresh(drain);
     g_autofree char *reason = error_for_status(failure);
@@ -260,9 +258,7 @@ static gboolean leave_refused(Drain *drain, const char *entity, const GArray *in
         if (drain->group->numbers[index] > applied)
             event_group_leave(drain->group, index, entity, reason);
     }
-    gint64 age = g_get_real_time() - drain->group->events[g_array_index(indexes, guint, 0)].received;
-    guint seconds = MIN(SHORTEST_RETRY_SECONDS + MAX(age, 0) / G_USEC_PER_SEC / 10, LONGEST_RETRY_SECONDS);
-    return job_retry_later(drain->links->store, drain->job->stream_id, "retry-events", seconds, NULL, error);
+    return TRUE;
 }
 
 static gboolean leave_parked(const Drain *drain, const char *entity, const GArray *indexes)
@@ -289,7 +285,7 @@ static gboolean apply_or_leave(Drain *drain, const char *entity, const GArray *i
         opened = open_transfer(drain, entity, NULL);
     }
     if (is_refusal && (opened || drain->live->removed) && is_trouble_of_one_table(drain, entity, failure))
-        return leave_refused(drain, entity, indexes, opened ? drain->applied : 0, failure, error);
+        return leave_refused(drain, entity, indexes, opened ? drain->applied : 0, failure);
     return begin_parking(drain, entity, &failure, error) && leave_parked(drain, entity, indexes);
 }
 

@@ -11,6 +11,8 @@ from harness.lab import sync
 from harness.sender import change
 from harness.waiting import eventually
 from harness.warehouses import bigquery as fixtures
+from test_log import SLOTS, measure_now
+from test_log_harm import fill_log, stand_still_for
 
 bigquery, shared, warehouse = fixtures.bigquery, fixtures.shared, fixtures.warehouse
 
@@ -146,6 +148,32 @@ def test_a_log_waits_connected_and_catches_up_in_one_commit_or_when_a_read_needs
     assert site.source.value("SELECT active_pid FROM pg_replication_slots WHERE database = current_database()") == connection
 
 
+def test_a_log_that_waits_for_the_budget_is_well_after_a_hiccup_and_never_loses_its_slot(site, warehouse):
+    site.source.sql(FILLED)
+    set_budget(site, 0.5)
+    site.push(live={"log": True, "log_limit": "20 MB"})
+    await_first_load(site)
+    warehouse.scale("t", 20 * GIB)
+    site.source.sql("UPDATE t SET v = 1 WHERE id = 1")
+    eventually(lambda: (1, 1) in warehouse.rows("t", "id", "v"))
+    site.source.sql("UPDATE t SET v = 2 WHERE id = 1")
+    eventually(lambda: waits(site))
+
+    site.source.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'weir%%'"
+                    f" OR pid IN (SELECT active_pid {SLOTS})")
+    eventually(lambda: jobs(site, "kind = 'follow' AND failures > 0"), 40)
+    eventually(lambda: reasons(site) == ["budget"])
+
+    stand_still_for(site, "2 h")
+    fill_log(site, 30)
+    measure_now(site)
+    eventually(lambda: "log-kept" in reasons(site))
+    assert (1, 1) in warehouse.rows("t", "id", "v")
+    pass_time(site, 61)
+    eventually(lambda: (1, 2) in warehouse.rows("t", "id", "v"))
+    assert site.status()["log"]["loss"] is None
+
+
 def test_gathered_changes_that_a_table_refuses_are_kept_and_the_other_table_gets_its_own(site, warehouse, bigquery):
     site.source.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)")
     site.push(live={"log": True})
@@ -158,6 +186,22 @@ def test_gathered_changes_that_a_table_refuses_are_kept_and_the_other_table_gets
     bigquery.control(failures=[])
     eventually(lambda: warehouse.rows("a", "id") == [(1,), (2,)])
     assert len(site.status()["executions"]) == reads
+
+
+def test_a_table_that_refuses_every_commit_holds_the_log_back_only_up_to_the_limit(site, warehouse, bigquery):
+    site.source.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)")
+    site.push(live={"log": True, "log_limit": "20 MB"})
+    await_first_load(site)
+    bigquery.control(failures=[[r"^MERGE INTO \S+\.a`", "accessDenied", "Access Denied: Table a"]])
+    site.source.sql("INSERT INTO a VALUES (1)")
+    eventually(lambda: "denied" in reasons(site))
+    fill_log(site, 30)
+    past = site.source.value("SELECT pg_current_wal_insert_lsn()::text")
+    site.source.sql("INSERT INTO b VALUES (1)")
+    eventually(lambda: site.source.value(f"SELECT confirmed_flush_lsn >= '{past}' {SLOTS}"), 60)
+    bigquery.control(failures=[])
+    site.backfill()
+    assert warehouse.rows("a", "id") == warehouse.rows("b", "id") == [(1,)]
 
 
 @pytest.mark.parametrize("write_mode", ["append_dedup", "append"])

@@ -8,6 +8,7 @@ import pytest
 from conformance.log import follow
 from fakes.stripe import error
 from harness.controller import ROOT, http, weir_command
+from harness.gate import Gate
 from harness.health import announced, becomes, log_lines, standing
 from harness.lab import Lab, sync
 from harness.mcp_client import McpClient
@@ -115,6 +116,8 @@ def test_stuck_streams_say_so_within_a_minute_and_once_and_a_hiccup_says_nothing
             becomes(stream.lab, "failing", "unreachable", seconds=deadline - time.monotonic())
             eventually(lambda: announced(stream.slug, *replicas))
         other_server.start()
+        tries = sum(line.get("flow") == down[-1].slug and "follow failed" in line["message"] for line in log_lines(*replicas))
+        assert 3 <= tries <= 15, "a follower waits longer after each failure"
         for stream, kind in {**dict.fromkeys((*silent, hog), "stalled"), starved: "no-worker"}.items():
             becomes(stream.lab, "failing", kind, seconds=deadline - time.monotonic())
         assert "the destination has stopped answering" in silent[0].lab.status()["error"]
@@ -195,6 +198,22 @@ def test_a_refused_grant_or_login_is_denied_under_every_trigger(lab, postgres):
         stream.arrives()
         becomes(stream.lab, "ok")
         stream.lab.close()
+
+
+def test_a_long_read_that_cannot_resume_is_well_again_as_soon_as_it_moves_rows(lab, postgres):
+    role, gate = as_role(postgres, lab, lab.source_name, lab.source), Gate(lab.source)
+    lab.source.sql(f"""CREATE TABLE t AS SELECT n FROM generate_series(1, 50000) n; GRANT USAGE ON SCHEMA gate TO {role}; GRANT SELECT ON t TO {role}""")
+    lab.push(source={"type": "database", "query": "SELECT n FROM t WHERE n < 50000 OR gate.pass()"}, table={"table_name": "t"},
+             sync=sync("full", "overwrite", batch_size=1000))
+    lab.source.sql(f"REVOKE SELECT ON t FROM {role}")
+    lab.run(ok=False)
+    becomes(lab, "failing", "denied", seconds=0)
+    lab.source.sql(f"GRANT SELECT ON t TO {role}")
+    runs = lab.weir.queue(lab.slug)
+    gate.reached()
+    becomes(lab, "ok", seconds=10)
+    gate.open()
+    lab.weir.wait(runs)
 
 
 def test_a_list_of_one_health_fills_its_pages_past_streams_that_only_have_hiccups(weir, workspace, postgres):

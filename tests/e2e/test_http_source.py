@@ -146,3 +146,15 @@ def test_a_read_whose_stored_token_is_refused_starts_over_and_appends_each_recor
     stripe.intercept("starting_after", error(400, "No such object."), times=1)
     weir.start().wait(runs)
     assert billing.tables.count(f"out.{entity}") == 350 and "starts again" in weir.log()
+
+
+def test_a_read_whose_token_for_one_page_is_always_refused_fails_and_does_not_go_round_for_ever(billing):
+    billing.stripe.load("customers", [{}] * 350)
+    billing.push("customers", batch_size=100)
+    billing.lab.run()
+    last_token = [request.target for request in billing.stripe.requests if "starting_after" in request.target][-1].split("starting_after=")[1][:10]
+    mend = billing.stripe.intercept(f"starting_after={last_token}", error(400, "No such object."))
+    [run] = billing.lab.backfill(ok=False)
+    assert "HTTP 400" in run["error"] and billing.lab.status()["health"] == "failing"
+    mend()
+    billing.lab.backfill()

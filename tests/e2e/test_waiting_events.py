@@ -2,6 +2,7 @@
 
 import secrets
 
+from harness.health import becomes
 from harness.lab import Lab
 from harness.sender import Sender, change
 from harness.trouble import GATE, as_role, hanging, hung_sessions
@@ -76,6 +77,31 @@ def test_events_that_a_table_refused_let_later_ones_by_and_come_in_after_its_rep
     assert lab.weir.state.rows("UPDATE weir.jobs SET run_at = now() WHERE kind = 'retry-events' AND run_at < now() + '20 s' RETURNING 1")
     eventually(lambda: lab.destination.count("out.events") == 3)
     assert lab.status()["webhook"]["failed"] == 1
+
+
+def test_a_fresh_event_is_not_refused_along_with_one_that_is_tried_again(lab):
+    sender = keyed_hook(lab)
+    sender.send(change(1, id=1, v=1))
+    eventually(lambda: lab.destination.count("out.events"))
+    lab.destination.sql("CREATE VIEW report AS SELECT v FROM out.events")
+    sender.send(change(2, id=2, v="wider"))
+    eventually(lambda: lab.status()["webhook"]["failed"] == 1)
+    lab.weir.api("POST", f"/flows/{lab.slug}/pause")
+    lab.weir.cli("webhook", "retry", lab.slug)
+    sender.send(change(3, id=3, v=3))
+    lab.weir.api("POST", f"/flows/{lab.slug}/resume")
+    eventually(lambda: lab.destination.count("out.events") == 2 and lab.status()["webhook"]["failed"] == 1)
+
+
+def test_events_that_wait_for_a_rebuild_which_nothing_has_queued_fail_the_stream(billing):
+    start(billing, "customers", mode="incremental", write_mode="append_dedup")
+    billing.push("customers", webhook=True, mode="incremental", write_mode="append")
+    announce(billing, "customers", "b")
+    assert "weir sync backfill" in becomes(billing.lab, "failing", "invalid")[0]["message"]
+    billing.lab.backfill()
+    billing.drain()
+    assert names(billing, "customers") == ["a", "b"]
+    becomes(billing.lab, "ok")
 
 
 def test_an_event_for_an_entity_that_was_just_selected_is_not_dropped(billing):

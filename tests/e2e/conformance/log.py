@@ -1,5 +1,7 @@
 """Following a PostgreSQL source's log."""
 
+import copy
+
 import pytest
 
 from conformance.verify import verified
@@ -62,6 +64,20 @@ class Log:
         same_rows(site, warehouse.newest, "t", "id", "s", "doc")
         site.backfill()
         assert [s for _, s in sorted(warehouse.rows("t", "_weir_version", "s"))] == ["on", "off", "on", "last"]
+
+    def test_a_table_that_moves_to_a_flow_with_an_older_log_still_gets_its_changes(self, site, warehouse):
+        site.source.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY, n int); INSERT INTO b VALUES (1, 0)")
+        follow(site, layouts=[{"entity": "a"}])
+        newer = copy.copy(site)
+        newer.slug, newer.path = f"{site.slug}-newer", f"flows/{site.slug}-newer.yml"
+        follow(newer, layouts=[{"entity": "b"}])
+        site.source.sql("UPDATE b SET n = 1")
+        same_rows(site, warehouse.live, "b", "id", "n")
+        newer.remove()
+        site.weir.settle()
+        follow(site, layouts=[{"entity": "a"}, {"entity": "b"}])
+        site.source.sql("UPDATE b SET n = 2")
+        same_rows(site, warehouse.live, "b", "id", "n")
 
     def test_a_table_that_is_dropped_under_the_log_is_read_again(self, site, warehouse):
         site.source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")

@@ -73,6 +73,16 @@ TEST(a_blocked_run_outlasts_a_short_lock_and_its_job_any)
     assert_about(outcome.wait, 5 * SECOND);
 }
 
+TEST(only_tries_whose_rows_must_be_moved_again_are_wasted)
+{
+    Job job = job_of("backfill", 5, MINUTE);
+    job.wasted_tries = 1;
+    assert_int_equal(failed(job, ERROR_TRANSIENT, (TryCost){0}).wasted_tries, 1);
+    assert_int_equal(failed(job, ERROR_TRANSIENT, (TryCost){.moved_rows = TRUE}).wasted_tries, 2);
+    job.progressed = TRUE;
+    assert_int_equal(failed(job, ERROR_TRANSIENT, (TryCost){.moved_rows = TRUE}).wasted_tries, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,6 +90,7 @@ int main(void)
         cmocka_unit_test(waits_grow_with_the_outage_and_further_under_a_quota),
         cmocka_unit_test(a_read_that_fails_at_its_end_is_not_repeated_in_a_loop),
         cmocka_unit_test(a_blocked_run_outlasts_a_short_lock_and_its_job_any),
+        cmocka_unit_test(only_tries_whose_rows_must_be_moved_again_are_wasted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
