@@ -64,7 +64,8 @@ static void add_mapping(ResolvedFlow *resolved, const char *written, const Entit
 
 gboolean entity_is_a_copy(const Entity *entity)
 {
-    return entity->schema_name && schema_find(entity->columns, COLUMN_SYNCED_AT);
+    const Column *synced_at = entity->schema_name ? schema_find(entity->columns, COLUMN_SYNCED_AT) : NULL;
+    return synced_at && synced_at->type == TYPE_INSTANT;
 }
 
 /* Flows that selected each other's tables, or their own, would copy the copies, and make more tables on every

@@ -3,7 +3,9 @@
 #include "connectors/mysql/catalog.h"
 #include "connectors/mysql/locks.h"
 #include "connectors/mysql/query.h"
+#include "connectors/mysql/statement.h"
 #include "connectors/mysql/table.h"
+#include "core/error.h"
 #include "core/landmarks.h"
 
 typedef struct {
@@ -50,7 +52,23 @@ static gboolean check(Source *source, GError **error)
     return maria_run(session_of(source), "DO 1", error);
 }
 
-static gboolean add_landmarks(Source *source, json_t *landmarks, G_GNUC_UNUSED GError **error)
+/* Both the clock and the uptime are as of the statement's start, so their difference never varies. */
+#define ASK_SERVER(schema)                                                                                   \
+    "SELECT CONCAT_WS(' ', @@hostname, @@port, @@server_id, UNIX_TIMESTAMP() - variable_value, DATABASE())"  \
+    " AS server FROM " schema ".global_status WHERE variable_name = 'Uptime'"
+
+/* A server that will not say is known by its address alone. */
+static gboolean add_server(Maria *db, json_t *landmarks, GError **error)
+{
+    const char *sql =
+        mariadb_connection(db->mysql) ? ASK_SERVER("information_schema") : ASK_SERVER("performance_schema");
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(json_t) rows = maria_query(db, sql, NULL, &failure);
+    json_object_update(landmarks, json_array_get(rows, 0));
+    return rows || maria_run(db, "DO 1", NULL) || fail_with(error, &failure);
+}
+
+static gboolean add_landmarks(Source *source, json_t *landmarks, GError **error)
 {
     const MYSQL *mysql = session_of(source)->mysql;
     const char *database = mysql->db ? mysql->db : "";
@@ -58,7 +76,7 @@ static gboolean add_landmarks(Source *source, json_t *landmarks, G_GNUC_UNUSED G
     g_autofree char *address = g_strdup_printf("%s %u %s", host, mysql->port, database);
     landmarks_add_address(landmarks, address);
     landmarks_describe(landmarks, "database `%s` at %s:%u", database, host, mysql->port);
-    return TRUE;
+    return add_server(session_of(source), landmarks, error);
 }
 
 static Catalog *discover(Source *source, GError **error)

@@ -133,7 +133,8 @@ def test_many_changes_to_one_row_of_a_wide_table_are_split_over_scripts_that_fit
         billing.stripe.update("customers", key, **dict.fromkeys(names, number))
     site.run()
     assert set(warehouse.rows("customers", names[-1])) == {(None,), *((number,) for number in range(8))}
-    assert bigquery.control(log=True)["statements"].count("DROP TABLE _weir_judged") == 6
+    # That comes between two rounds in one script: eight rounds are in three.
+    assert bigquery.control(log=True)["statements"].count("DROP TABLE _weir_judged") == 8 - 3
 
 
 @pytest.mark.parametrize("failing", [None, "^INSERT INTO .*_weir_copy", "_weir_copy.* RENAME TO", "^DROP TABLE `"])

@@ -238,8 +238,10 @@ def test_read_only_stops_a_stream_that_has_its_table_open_until_it_is_cleared(la
     eventually(lambda: lab.destination.count("out.events") == 1)
     configure(lab.weir, lab.destination_name, read_only="true")
     assert reasons(lab.weir, lab.slug) == {"read-only"}
-    add(2)
-    eventually(lambda: f"`{lab.destination_name}` is marked `read_only`" in lab.weir.log())
+    # A follower is stopped by a notification, which takes a moment. Events are only refused once there is one.
+    steps = [lambda: eventually(lambda: f"`{lab.destination_name}` is marked `read_only`" in lab.weir.log()), lambda: add(2)]
+    for step in steps if trigger == "log" else reversed(steps):
+        step()
     assert lab.destination.count("out.events") == 1
     configure(lab.weir, lab.destination_name, read_only="false")
     eventually(lambda: lab.destination.count("out.events") == 2 and not reasons(lab.weir, lab.slug))

@@ -176,3 +176,11 @@ def test_a_server_with_no_certificate_to_check_is_sent_no_login(lab, tls, mode):
     with fake_server(b"") as (url, received):
         assert "ssl-mode" in refusal(lab.weir, f"{url}?ssl-mode={mode}&ssl-ca={tls}/authority.pem")
     assert not any(b"user" in packet for packet in received)
+
+
+def test_another_database_is_another_source_whatever_its_address(lab, shop):
+    push_query(lab, "SELECT 1 AS id", conflict={"key_columns": ["id"]})
+    lab.run()
+    lab.read_from("mysql", url=shop.server.database().url.replace("127.0.0.1", "localhost"))
+    push_query(lab, "SELECT 1 AS id", conflict={"key_columns": ["id"]})
+    assert "weir sync takeover" in lab.run(ok=False)[0]["error"]
