@@ -13,18 +13,27 @@
  * pg_blocking_pids() stops the server's lock manager for a moment, so of a queue of hundreds it is asked
  * about one for each kind of lock. A wait for a row is one for the transaction that has it, and the waiter's
  * lock on the tuple tells the table. Weir's own sessions are left to wait for a transaction, as when the
- * lanes of a table take turns. */
+ * lanes of a table take turns.
+ *
+ * Two kinds of waiter are unknown to pg_blocking_pids(). On a standby, only replay asks for an exclusive
+ * lock. And a VACUUM may wait for the page that a read is on. A role that may not see what others wait for
+ * suspects that once someone queues behind the VACUUM. */
 static const char LOOK[] =
     "WITH own AS (" OWN_SESSIONS "),"
     " locks AS MATERIALIZED (SELECT pid, granted, mode, locktype, relation, " LOCKED_THING
     " AS thing FROM pg_locks),"
-    " waits AS (SELECT DISTINCT ON (pid IN (TABLE own), thing, mode) pid, pid IN (TABLE own) AS ours, relation"
+    " held AS (SELECT thing FROM locks JOIN own USING (pid) WHERE granted),"
+    " waits AS (SELECT DISTINCT ON (pid IN (TABLE own), thing, mode) pid, pid IN (TABLE own) AS ours, relation, mode"
     "  FROM locks WHERE NOT granted AND (pid IN (TABLE own)"
-    "   OR thing IN (SELECT thing FROM locks JOIN own USING (pid) WHERE granted) AND NOT EXISTS ("
+    "   OR thing IN (TABLE held) AND NOT EXISTS ("
     "    SELECT FROM pg_stat_get_activity(locks.pid) WHERE locktype = 'transactionid' AND application_name ~ '^weir( |$)'))),"
     " pairs AS (SELECT ours, CASE WHEN ours THEN blocker ELSE pid END AS other,"
     "   coalesce(relation, (SELECT min(relation) FROM locks WHERE pid = waits.pid AND locktype = 'tuple')) AS relation"
-    "  FROM waits, unnest(pg_blocking_pids(pid)) blocker WHERE ours <> (blocker IN (TABLE own)))"
+    "  FROM waits, unnest(pg_blocking_pids(pid)) blocker WHERE ours <> (blocker IN (TABLE own))"
+    "  UNION ALL SELECT false, pid, relation FROM waits WHERE NOT ours AND mode = 'AccessExclusiveLock' AND pg_is_in_recovery()"
+    "  UNION ALL SELECT false, pid, relation FROM locks WHERE granted AND mode = 'ShareUpdateExclusiveLock'"
+    "   AND thing IN (TABLE held) AND pid NOT IN (TABLE own) AND (SELECT wait_event_type LIKE 'Buffer%' OR state IS NULL"
+    "    AND thing IN (SELECT thing FROM locks WHERE NOT granted) FROM pg_stat_get_activity(locks.pid)))"
     " SELECT DISTINCT ON (ours) ours, CASE other WHEN 0 THEN 'a prepared transaction' ELSE concat('session ', other,"
     "   (SELECT ' (' || nullif(concat_ws(', ', 'user ' || usename, 'application ' || nullif(application_name, '')), '') || ')'"
     "    FROM pg_stat_activity WHERE pid = other)) END,"

@@ -9,7 +9,7 @@ from conformance.log import follow
 from harness.controller import Controller
 from harness.gate import Gate
 from harness.lab import Lab, sync
-from harness.postgres import PASSWORD
+from harness.postgres import PASSWORD, Postgres, Standby
 from harness.waiting import eventually
 from harness.workspace import Workspace
 
@@ -147,6 +147,53 @@ def test_behind_a_stalled_destination_only_a_read_that_can_resume_lets_go(labs):
         gate.open()
     assert [run["rowsRead"] for run in view.weir.wait(runs)] == [1001, 1000]
     assert is_equal(resumable) and view.destination.count("out.v") == 1001
+
+
+def stall_in_the_middle(lab, source):
+    """The view is more than the sockets hold, so the server is stuck in writing, on a page of the table."""
+    source.sql("ALTER TABLE t ALTER v SET STORAGE PLAIN; INSERT INTO t SELECT n, repeat('x', 1000) FROM generate_series(1, 40000) n")
+    return Gate(lab.destination).before_checkpoints()
+
+
+@pytest.mark.parametrize("sees_waits", [True, False])
+def test_a_read_gives_way_to_a_vacuum_that_waits_for_its_page(labs, postgres, sees_waits):
+    postgres.admin.sql(f"{'GRANT pg_read_all_stats TO' if sees_waits else 'REVOKE pg_read_all_stats FROM'} reader")
+    lab = labs("v", sync=sync("full", "overwrite", batch_size=50))
+    gate, runs = stall_in_the_middle(lab, lab.source), lab.weir.queue(lab.slug)
+    gate.reached()
+    eventually(lambda: lab.source.rows("SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'ClientWrite'"))
+    with ThreadPoolExecutor() as pool, lab.source.connect(autocommit=True, options="-c statement_timeout=15s") as session:
+        vacuum = pool.submit(session.execute, "VACUUM FREEZE t")
+        eventually(lambda: lab.source.rows("SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type LIKE 'Buffer%'"))
+        if not sees_waits:
+            application(lab.source, "ALTER TABLE t SET (fillfactor = 90)")
+        vacuum.result()
+    gate.open()
+    lab.weir.wait(runs)
+    assert is_equal(lab)
+
+
+def test_a_read_of_a_standby_gives_way_to_its_replay(shared, postgres, request):
+    primary, standby = Postgres(), Standby()
+    request.addfinalizer(primary.close)
+    request.addfinalizer(standby.close)
+    primary.admin.sql(f"{TABLE}; CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}'; GRANT SELECT ON t, v TO reader")
+    standby.follow(primary)
+    lab = Lab(*shared, postgres)
+    request.addfinalizer(lab.close)
+    lab.read_from("postgres", url=standby.url(standby.admin.name, "reader"))
+    lab.push(layouts=[{"entity": "v"}], sync=sync("full", "overwrite", batch_size=50))
+    lab.run()
+    gate = stall_in_the_middle(lab, primary.admin)
+    standby.wait_for(primary)
+    runs = lab.weir.queue(lab.slug)
+    gate.reached()
+    primary.admin.sql("ALTER TABLE t ADD more int")
+    eventually(lambda: standby.admin.rows("SELECT FROM pg_locks WHERE NOT granted"))
+    application(standby.admin, "SELECT FROM t WHERE id = 1")
+    gate.open()
+    lab.weir.wait(runs)
+    assert lab.destination.count("out.v") == 40001
 
 
 def test_a_long_read_that_can_resume_takes_new_snapshots(make_weir, workspace, postgres):

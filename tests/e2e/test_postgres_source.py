@@ -1,11 +1,10 @@
 """Tables and views of a PostgreSQL source: what is offered, and that no row is missed or doubled."""
 
-import shutil
 
 import pytest
 
 from harness.lab import Lab
-from harness.postgres import PASSWORD, Postgres
+from harness.postgres import PASSWORD, Postgres, Standby
 from harness.waiting import eventually
 
 INCREMENTAL = {"mode": "incremental"}
@@ -222,20 +221,6 @@ def test_a_column_that_is_left_out_is_never_computed(lab):
     lab.push(layouts=[{"entity": "risky", "primary_key": ["id"], "exclude_columns": ["broken"]}])
     lab.run()
     assert_same(lab, "risky", "id")
-
-
-class Standby(Postgres):
-    def follow(self, primary):
-        self.stop()
-        settings = (self.folder / "data/postgresql.conf").read_text()
-        shutil.rmtree(self.folder / "data")
-        self._run("pg_basebackup", "-d", primary.url("postgres"), "-D", "data", "-R", "-c", "fast", "--no-sync")
-        (self.folder / "data/postgresql.conf").write_text(settings)
-        self.start()
-
-    def wait_for(self, primary):
-        sent = primary.admin.value("SELECT pg_current_wal_flush_lsn()")
-        eventually(lambda: self.admin.value("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", sent))
 
 
 def test_a_hot_standby_misses_no_late_commit_and_is_read_again_once_promoted(lab, request):

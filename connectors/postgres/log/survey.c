@@ -8,9 +8,10 @@ static json_t *flaw_in_own(const PGresult *rows, int row)
 {
     if (pg_flag(rows, row, AT_CARRIED) && !pg_flag(rows, row, AT_FILTERED))
         return NULL;
-    return json_string(pg_flag(rows, row, AT_OWNED)
-                           ? "it is published as soon as no long transaction is writing to it"
-                           : "only its owner can publish it; " SEE_SCRIPT ", or set `live.log_publication`");
+    return json_string(
+        pg_flag(rows, row, AT_OWNED)
+            ? "it is published as soon as no long transaction is writing to it; end that transaction, or wait"
+            : "only its owner can publish it; " SEE_SCRIPT ", or set `live.log_publication`");
 }
 
 static json_t *flaw_in_owners(const char *name, const Publication *publication, const PGresult *rows, int row)
@@ -92,8 +93,10 @@ static gboolean await_writers(Source *source, const json_t *entities, gboolean m
     const char *key;
     json_t *entity;
     json_object_foreach(waiting, key, entity)
-        json_object_set_new(survey, json_string_value(entity),
-                            json_string("it is followed as soon as no long transaction is writing to it"));
+        json_object_set_new(
+            survey, json_string_value(entity),
+            json_string(
+                "it is followed as soon as no long transaction is writing to it; end that transaction, or wait"));
     return waiting != NULL;
 }
 

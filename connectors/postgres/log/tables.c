@@ -178,9 +178,10 @@ static char *describe_drift(const LogTable *table, const json_t *former)
     const char *name;
     json_object_foreach(now, name, column)
         if (selection_includes(table->selection, name) && !json_equal(column, json_object_get(before, name)))
-            g_string_append_printf(
-                text, json_object_get(before, name) ? "; the type of `%s` changed" : "; `%s` was added",
-                name);
+            g_string_append_printf(text,
+                                   json_object_get(before, name) ? "; `%s` was replaced, or its type changed"
+                                                                 : "; `%s` was added",
+                                   name);
     json_object_foreach(before, name, column)
         if (selection_includes(table->selection, name) && !json_object_get(now, name))
             g_string_append_printf(text, "; `%s` left the source, and its stored values stay", name);

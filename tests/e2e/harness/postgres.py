@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 
 from harness.tools import from_conda_forge
-from harness.waiting import free_port
+from harness.waiting import eventually, free_port
 
 PASSWORD = "tr0ub4dor-and-3"
 QUICK = {"fsync": "off", "full_page_writes": "off", "max_connections": "200", "wal_level": "logical"}
@@ -119,3 +119,17 @@ class Postgres:
         if (self.folder / "data/postmaster.pid").exists():
             self.stop("immediate")
         shutil.rmtree(self.folder)
+
+
+class Standby(Postgres):
+    def follow(self, primary):
+        self.stop()
+        settings = (self.folder / "data/postgresql.conf").read_text()
+        shutil.rmtree(self.folder / "data")
+        self._run("pg_basebackup", "-d", primary.url("postgres"), "-D", "data", "-R", "-c", "fast", "--no-sync")
+        (self.folder / "data/postgresql.conf").write_text(settings)
+        self.start()
+
+    def wait_for(self, primary):
+        sent = primary.admin.value("SELECT pg_current_wal_flush_lsn()")
+        eventually(lambda: self.admin.value("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", sent))
