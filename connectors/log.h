@@ -31,6 +31,9 @@ typedef struct {
     gint64 retained;    /* the bytes that the source keeps for its sake */
     gboolean is_in_use; /* someone is receiving it, or another copy of the state has announced itself */
     gint64 claimed;     /* the furthest position that any of those has come to */
+    /* Of Weir's logs there that no running controller looks after, the one that keeps the most; or "". */
+    char stray[64];
+    gint64 stray_retained;
 } LogReading;
 
 /* How far a log has been written to one table: every transaction before that position. */

@@ -80,10 +80,9 @@ static const ReasonRow ROWS[REASON_COUNT] = {
     [REASON_LOG_KEPT] = {"log-kept", HEALTH_ATTENTION, 0,
                          "The source keeps over half of `live.log_limit` for the stream",
                          "resume or mend the stream, or end the source's oldest transaction"},
-    [REASON_LOG_LEFT] =
-        {"log-left", HEALTH_ATTENTION, 0,
-         "A server that the connection no longer points at may still keep its log for the stream",
-         "let Weir reach that server, or drop there what the message names"},
+    [REASON_LOG_LEFT] = {"log-left", HEALTH_ATTENTION, 0,
+                         "A server may still keep a log that nothing follows, as after a move or lost state",
+                         "let Weir reach that server, or drop there what the message names"},
     [REASON_HELD] = {"held", HEALTH_ATTENTION, 0, "A change to the flow, or its teardown, waits for approval",
                      "see it with `weir status`, then run `weir approve` or revert the commit"},
     [REASON_BUDGET] = {"budget", HEALTH_ATTENTION, 0,
@@ -91,7 +90,7 @@ static const ReasonRow ROWS[REASON_COUNT] = {
                        "raise `destination.daily_budget`, or partition its large tables"},
     [REASON_QUEUED] = {"queued", HEALTH_ATTENTION, LONG_WAIT,
                        "The stream's work waits its turn in a long queue",
-                       "raise `--workers`, or spread the schedules"},
+                       "raise `--workers` or the limits on runs, or spread the schedules"},
 };
 
 const char *health_name(Health health)

@@ -73,10 +73,31 @@ END $$;
 
 -- The jobs that a crew has in hand. `slow_on` is the connection that a slow one waits for.
 CREATE VIEW jobs_in_hand AS
-SELECT crew, stream_id, replica, failures, source_id, destination_id, now() - from_instant(fence) AS held_for,
+SELECT id, crew, stream_id, replica, failures, source_id, destination_id, now() - from_instant(fence) AS held_for,
     CASE slow_side WHEN 'source' THEN source_id WHEN 'destination' THEN destination_id END AS slow_on
 FROM jobs, LATERAL (SELECT source_id, destination_id FROM streams WHERE id = stream_id OFFSET 0) stream
 WHERE replica IS NOT NULL;
+
+-- Puts back in the queue the newest slow read of a stream that has several on one of those connections, if another
+-- stream has been waiting for that connection and has no read in hand.
+CREATE FUNCTION make_room(full_connections text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH slow AS (
+        SELECT id, stream_id, slow_on, held_for, row_number() OVER (PARTITION BY stream_id, slow_on ORDER BY held_for DESC) AS place
+        FROM jobs_in_hand WHERE crew = 'reads' AND slow_on = ANY (full_connections)),
+    released AS (
+        UPDATE jobs SET replica = NULL, run_at = now() WHERE id = (
+            SELECT id FROM slow WHERE place > 1 AND EXISTS (
+                SELECT FROM jobs waiting WHERE crew = 'reads' AND replica IS NULL AND failures = 0 AND run_at < now() - interval '10 s'
+                  AND stream_id NOT IN (SELECT stream_id FROM jobs_in_hand WHERE crew = 'reads')
+                  AND (SELECT NOT paused AND slow_on IN (source_id, destination_id) FROM streams WHERE id = waiting.stream_id))
+            ORDER BY held_for LIMIT 1) AND replica IS NOT NULL AND fence < to_instant(now() - interval '10 s')
+        RETURNING run_id)
+    UPDATE runs SET state = 'queued' WHERE id IN (TABLE released);
+    IF FOUND THEN
+        PERFORM pg_notify('weir', 'leases'), pg_notify('weir', 'reads');
+    END IF;
+END $$;
 
 -- Hands a replica the next job that it may do. streams/queue/workers.h explains the limits. NULL is no limit.
 DROP FUNCTION claim_job;
@@ -136,6 +157,9 @@ BEGIN
         EXIT WHEN FOUND;
     END LOOP;
     IF job.id IS NULL THEN
+        IF reads AND full_connections <> '{}' THEN
+            PERFORM make_room(full_connections);
+        END IF;
         RETURN;
     END IF;
     IF reads AND job.run_id IS NULL THEN

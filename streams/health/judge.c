@@ -63,6 +63,19 @@ static json_t *reason_of(const Finding *finding, gint64 since)
                      finding->entity, "since", time, "message", json_from_text(message));
 }
 
+/* A read and a follower often fail for one cause. An entity's reasons are the last in the array. */
+static gboolean is_told(const json_t *reasons, const Finding *finding)
+{
+    for (gsize i = json_array_size(reasons); i-- > 0;) {
+        const json_t *reason = json_array_get(reasons, i);
+        if (g_strcmp0(json_text(reason, "entity"), finding->entity) != 0)
+            break;
+        if (g_str_equal(json_text(reason, "kind"), reason_name(finding->kind)))
+            return TRUE;
+    }
+    return FALSE;
+}
+
 json_t *health_judge(const Dossier *dossier)
 {
     g_autoptr(GArray) counted = g_array_new(FALSE, FALSE, sizeof(Finding));
@@ -77,7 +90,8 @@ json_t *health_judge(const Dossier *dossier)
     for (guint latest = 0, next = 0; latest < counted->len; latest = next) {
         while (next < counted->len && is_same_trouble(&all[latest], &all[next]))
             next++;
-        json_array_append_new(reasons, reason_of(&all[latest], all[next - 1].since));
+        if (!is_told(reasons, &all[latest]))
+            json_array_append_new(reasons, reason_of(&all[latest], all[next - 1].since));
     }
     Health worst = counted->len > 0 ? health_of(&all[0]) : HEALTH_OK;
     return json_pack("{ss so}", "health", health_name(dossier->paused ? HEALTH_PAUSED : worst), "reasons",

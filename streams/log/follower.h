@@ -21,8 +21,8 @@ typedef struct {
     gboolean rebuilds;
     json_t *verdict; /* the survey's */
     /* As state has it; NULL before it is first taken in. "origin" is the log's version base, and "key" the
-     * table's. One that is followed has its structure as "shape". One that is not has a "problem", and
-     * perhaps "rekeys". */
+     * table's. One that is followed has its structure as "shape". One that is not has a "problem", perhaps
+     * its kind of "reason", and perhaps "rekeys". */
     json_t *followed;
     gint64 written;   /* the newest version that its table is known to hold */
     gboolean loaded;  /* a read has filled its table */

@@ -17,12 +17,15 @@
 
 enum { LONGEST_WAIT_SECONDS = 10 };
 
-static gboolean set_aside(Follower *follower, Followed *table, const char *problem, GError **error)
+static gboolean set_aside(Follower *follower, Followed *table, const char *problem, ReasonKind kind,
+                          GError **error)
 {
     table->refusals = 0;
     g_clear_pointer(&table->unwritten.batch, batch_free);
-    return follower_save_table(follower, table, json_pack("{ss}", "problem", problem), error) &&
-           follower_save_health(follower, error);
+    gboolean needs_takeover = kind == REASON_NOT_OURS || kind == REASON_OTHER_SOURCE;
+    json_t *followed =
+        json_pack("{ss ss*}", "problem", problem, "reason", needs_takeover ? reason_name(kind) : NULL);
+    return follower_save_table(follower, table, followed, error) && follower_save_health(follower, error);
 }
 
 static gboolean hold(Follower *follower, Followed *table, const GError *failure, GError **error)
@@ -48,6 +51,7 @@ static gboolean may_hold(const Follower *follower, const Followed *table)
 gboolean stuck_take_failure(Follower *follower, Followed *table, GError *failure, GError **error)
 {
     g_autoptr(GError) taken = failure;
+    ReasonKind kind = error_reason(taken);
     Links *links = follower->links;
     /* What it had gathered is lost, and no later rows may be written before those. */
     if (table->has_gathered)
@@ -58,12 +62,12 @@ gboolean stuck_take_failure(Follower *follower, Followed *table, GError *failure
         error_is(taken, ERROR_BLOCKED) || error_is(taken, ERROR_DENIED) || error_is(taken, ERROR_CONFLICT);
     if (!may_pass || !links->source || !links->destination) {
         g_autofree char *reason = transfer_refusal(links, &taken, error);
-        return reason && set_aside(follower, table, reason, error);
+        return reason && set_aside(follower, table, reason, kind, error);
     }
     links_close(links);
     g_autofree char *reason = error_for_status(taken);
     return may_hold(follower, table) ? hold(follower, table, taken, error)
-                                     : set_aside(follower, table, reason, error);
+                                     : set_aside(follower, table, reason, kind, error);
 }
 
 /* A try at a locked table keeps the others waiting, so tries get a third of the time at most. */

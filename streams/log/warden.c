@@ -61,13 +61,27 @@ static gboolean note_kept(const Warden *warden, const Flow *flow, gint64 retaine
     return condition_set(store, key, REASON_LOG_KEPT, message, error);
 }
 
+/* It may be another installation's, whose controller is only down, so it is never dropped. */
+static gboolean note_stray(const Warden *warden, const Flow *flow, const LogReading *reading, GError **error)
+{
+    ConditionKey key = {warden->stream_id, NULL, TOPIC_STRAY};
+    if (reading->stray_retained < flow_size(flow, "live.log_limit") / 2)
+        return condition_clear(warden->links->store, key, error);
+    g_autofree char *size = g_format_size((guint64)reading->stray_retained);
+    g_autofree char *message = g_strdup_printf(
+        "the source keeps %s for log %s, which no running controller follows; start that controller, or if its state was lost, drop the slot and the publication of that name",
+        size, reading->stray);
+    return condition_set(warden->links->store, key, REASON_LOG_LEFT, message, error);
+}
+
 /* A log with nothing left to send does not stand still, whatever else makes its source keep it. */
 static gboolean weigh(Warden *warden, const Flow *flow, GError **error)
 {
     Links *links = warden->links;
     LogReading reading;
     Rival rival;
-    if (!logs_measure(links, warden->log, &reading, &rival, error))
+    if (!logs_measure(links, warden->log, &reading, &rival, error) ||
+        !note_stray(warden, flow, &reading, error))
         return FALSE;
     gboolean advanced = reading.acknowledged >= reading.end ||
                         (warden->acknowledged && reading.acknowledged > warden->acknowledged);
@@ -105,7 +119,8 @@ static gboolean review(Warden *warden, GError **error)
     g_free(warden->log);
     warden->log = tended ? g_strdup(tended->name) : NULL;
     if (!tended)
-        return condition_clear(links->store, (ConditionKey){warden->stream_id, NULL, TOPIC_KEPT}, error);
+        return condition_clear(links->store, (ConditionKey){warden->stream_id, NULL, TOPIC_KEPT}, error) &&
+               condition_clear(links->store, (ConditionKey){warden->stream_id, NULL, TOPIC_STRAY}, error);
     return !links_source(links, tended->connection_id, tended->database, NULL) ||
            weigh(warden, live->stream->flow, error);
 }

@@ -9,6 +9,9 @@
  * three seconds a read from B to D starts, although the replica's four seats and D's limit of four were
  * taken.
  *
+ * If those four are one stream's, and another stream has waited ten seconds for A, the newest of them is put
+ * back in the queue. The other three go on, so that work which is only slow still ends.
+ *
  * Ten hanging sources must not put forty sessions on D that way. So beyond the plain limits, a source and a
  * destination start one read at a time between them, and none while two of theirs are slow. */
 #pragma once

@@ -122,9 +122,9 @@ gboolean following_save_health(Store *store, const Job *job, const char *log, co
         "  AND NOT $5::jsonb ? entity AND " HELD "),"
         " unfollowed AS (INSERT INTO conditions AS c (stream_id, entity, topic, reason, message)"
         "  SELECT $1, name, '" TOPIC_FOLLOW
-        "', 'not-followed', format('`%s` is not followed: %s', name, value)"
+        "', coalesce(followed->>'reason', 'not-followed'), format('`%s` is not followed: %s', name, value)"
         "  FROM jsonb_each_text($5) JOIN entities ON stream_id = $1 AND name = key WHERE " HELD
-        "  ON CONFLICT (stream_id, entity, topic) DO UPDATE SET message = excluded.message"
+        "  ON CONFLICT (stream_id, entity, topic) DO UPDATE SET reason = excluded.reason, message = excluded.message"
         "  WHERE c.message <> excluded.message),"
         /* A followed table that has no changes is up to date too. */
         " quiet AS (UPDATE entities SET succeeded_at = now() WHERE stream_id = $1 AND followed ? 'shape'"

@@ -8,6 +8,7 @@
 #define TOPIC_FOLLOW "follow" /* why it, or a table in it, is not followed */
 #define TOPIC_STUCK "log-stuck"
 #define TOPIC_KEPT "log-kept"
+#define TOPIC_STRAY "log-stray"
 #define TOPIC_WARDEN "log-warden"
 
 /* Of the log that the stream should have; NULL for none. */

@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from conformance.log import follow, loaded
+from harness.health import becomes
 from harness.lab import Lab
 from harness.postgres import QUICK, Postgres
 from harness.replicas import freeze, thaw
@@ -289,3 +290,24 @@ def test_a_copy_of_the_state_leaves_the_slot_alone_until_the_original_is_gone(we
                and lab.status()["log"]["loss"])
     lab.close()
     copy.settle()
+
+
+def test_lost_state_is_told_once_as_not_ours_and_its_slot_asks_for_attention_until_it_is_dropped(make_weir, workspace, postgres):
+    lab = Lab(make_weir().start(), workspace, postgres)
+    lab.source.sql(ITEMS)
+    lab.push(live={"log": "on", "log_limit": "20 MB"})
+    loaded(lab)
+    [stray] = lab.source.column(f"SELECT slot_name {SLOTS}")
+    lab.weir.stop()
+    lab.weir = make_weir().start()
+    lab.weir.connect(lab.source_name, url=lab.source.url)
+    lab.weir.connect(lab.destination_name, url=lab.destination.url)
+    lab.weir.apply()
+    eventually(lambda: any(run["completedAt"] for run in lab.status()["executions"]))
+    assert len(becomes(lab, "failing", "not-ours")) == 1
+    lab.weir.cli("sync", "takeover", "--all", "--wait")
+    fill_log(lab, 11)
+    assert stray in reason_of(lab, "log-left")
+    lab.source.sql("SELECT pg_drop_replication_slot(%s)", stray)
+    eventually(lambda: "log-left" not in {reason["kind"] for reason in lab.status()["reasons"]})
+    lab.close()

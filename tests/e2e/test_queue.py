@@ -79,6 +79,19 @@ def test_hanging_sources_hosts_and_tables_keep_no_worker_from_the_others(weir, w
     eventually(lambda: all(hook.destination.count("out.events") == 2 for hook in hooks))
 
 
+def test_a_flow_whose_tables_hang_does_not_keep_their_connection_from_another(lab):
+    lab.source.sql(ONE_ROW)
+    lab.workspace.push({"flows/neighbour.yml": flow(lab.source_name, lab.destination_name, "neighbour", entities={"filter": ["t"]})})
+    with_slow_views(lab, 6)
+    with hanging(lab.source):
+        runs = lab.weir.queue(lab.slug)
+        eventually(lambda: hung_sessions(lab.source) == 4)
+        lab.weir.wait(lab.weir.queue("neighbour"), seconds=25)
+        eventually(lambda: hung_sessions(lab.source) == 4)
+    lab.weir.wait(runs)
+    assert [lab.destination.count(f"out.v{n}") for n in range(6)] == [1] * 6
+
+
 def test_many_locked_tables_do_not_keep_a_flow_on_the_same_connections_waiting(lab):
     names = [f"locked{n}" for n in range(80)]
     lab.source.sql(ONE_ROW + "".join(f"; CREATE TABLE {name} (id int PRIMARY KEY)" for name in names))

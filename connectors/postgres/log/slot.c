@@ -160,29 +160,40 @@ gboolean slot_make_usable(Source *source, const char *server, int sender, LogSta
 /* A controller announces itself in its session's name, which any role can see: that of the log, its position
  * and its copy of the state. The session of one that has frozen falls silent. Of two that have come equally
  * far, the older copy is the original. */
-#define ANNOUNCEMENT "'weir log ' || left(encode(sha256(convert_to($1, 'UTF8')), 'hex'), 12) || ' '"
+#define ANNOUNCEMENT_OF(name)                                                                                \
+    "'weir log ' || left(encode(sha256(convert_to(" name ", 'UTF8')), 'hex'), 12) || ' '"
+#define ANNOUNCEMENT ANNOUNCEMENT_OF("$1")
 
 static const char READING[] =
     "SELECT hashtextextended(concat(extract(epoch FROM pg_postmaster_start_time()), '/', current_database()), 0),"
     " log.end - '0/0', confirmed_flush_lsn IS NOT NULL, confirmed_flush_lsn - '0/0', log.end - restart_lsn,"
     " active OR announced IS NOT NULL,"
-    " greatest(announced, CASE WHEN active_pid IN (SELECT pid FROM pg_stat_replication) THEN confirmed_flush_lsn - '0/0' END)"
+    " greatest(announced, CASE WHEN active_pid IN (SELECT pid FROM pg_stat_replication) THEN confirmed_flush_lsn - '0/0' END),"
+    " stray, stray_retained"
     " FROM (SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END AS end,"
     "  max(said[1]::bigint + (said[2]::bigint < $2)::int) AS announced"
     "  FROM pg_stat_activity, regexp_match(application_name, '^' || " ANNOUNCEMENT
     " || '(\\d{1,18}) (\\d{1,18})$') said"
     "  WHERE datname = current_database() AND said[2]::bigint <> $2"
     "  AND (state_change > now() - interval " SILENCE ") IS NOT FALSE) log"
-    " LEFT JOIN pg_replication_slots ON slot_name = $1::text AND database = current_database()";
+    " LEFT JOIN pg_replication_slots ON slot_name = $1::text AND database = current_database()"
+    " LEFT JOIN LATERAL (SELECT s.slot_name AS stray, log.end - s.restart_lsn AS stray_retained FROM pg_replication_slots s"
+    "  WHERE s.slot_name ~ '^weir_[0-9a-f]{24}_[0-9a-f]{6}$' AND s.slot_name <> $1::text AND NOT s.active"
+    "  AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE starts_with(application_name, " ANNOUNCEMENT_OF(
+        "s.slot_name") "))"
+                       "  ORDER BY s.restart_lsn LIMIT 1) strays ON true";
 
 gboolean slot_measure(Source *source, const char *name, LogReading *reading, GError **error)
 {
     g_autoptr(PGresult) row =
         pg_query(pg_of(source), READING, PG_ARGS(name, PG_INT(host_state_copy(host_of(source)))), error);
-    if (row)
-        *reading = (LogReading){pg_int(row, 0, 0), pg_int(row, 0, 1),  pg_flag(row, 0, 2), pg_int(row, 0, 3),
-                                pg_int(row, 0, 4), pg_flag(row, 0, 5), pg_int(row, 0, 6)};
-    return row != NULL;
+    if (!row)
+        return FALSE;
+    *reading = (LogReading){
+        pg_int(row, 0, 0), pg_int(row, 0, 1),  pg_flag(row, 0, 2), pg_int(row, 0, 3),
+        pg_int(row, 0, 4), pg_flag(row, 0, 5), pg_int(row, 0, 6),  .stray_retained = pg_int(row, 0, 8)};
+    g_strlcpy(reading->stray, PQgetvalue(row, 0, 7), sizeof reading->stray);
+    return TRUE;
 }
 
 gboolean slot_announce(Source *source, const char *name, gint64 position, GError **error)
