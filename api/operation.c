@@ -33,8 +33,12 @@ const char *permission_words(Permission permission)
     return PERMISSIONS[permission].words;
 }
 
-gboolean caller_may(const Caller *caller, Permission permission, GError **error)
+gboolean caller_may(const Caller *caller, const Operation *operation, GError **error)
 {
+    Permission permission = operation->permission;
+    if (caller->is_agent && operation->needs_person)
+        return fail_as(error, ERROR_DENIED,
+                       "`weir mcp` may not do this unless it is given a token; ask a person to");
     return (caller->role >= PERMISSIONS[permission].role &&
             (permission < NEEDS_WRITE || caller->may_write)) ||
            fail_as(error, ERROR_DENIED, "this needs %s, which token `%s` lacks", permission_words(permission),
@@ -129,7 +133,7 @@ static gboolean check_input(const Operation *operation, json_t *given, GError **
 static json_t *check_and_run(const Operation *operation, Controller *controller, const Caller *caller,
                              json_t *input, GError **error)
 {
-    if (!caller_may(caller, operation->permission, error) || !check_input(operation, input, error))
+    if (!caller_may(caller, operation, error) || !check_input(operation, input, error))
         return NULL;
     const char *flow = json_text(input, "flow");
     g_autofree char *stream_id = flow ? stream_find(controller->store, flow, error) : NULL;

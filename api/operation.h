@@ -16,6 +16,7 @@ typedef struct {
     char *name;
     Role role;
     gboolean may_write;
+    gboolean is_agent; /* see token_for_agent() */
 } Caller;
 
 typedef enum {
@@ -57,7 +58,8 @@ typedef struct {
     gboolean changes_nothing; /* though it is no GET */
     gboolean is_tool;         /* offered over MCP */
     gboolean destructive;
-    gboolean reaches_out; /* to a source, a destination, a provider or git */
+    gboolean needs_person; /* it confirms what a guard has refused, or changes a credential */
+    gboolean reaches_out;  /* to a source, a destination, a provider or git */
 } Operation;
 
 /* Ends with a NULL name. */
@@ -68,7 +70,7 @@ gboolean operation_is_read(const Operation *operation);
 const char *permission_words(Permission permission);
 /* A word for programs, such as `not_found`. */
 const char *failure_code(const GError *error, gboolean identified);
-gboolean caller_may(const Caller *caller, Permission permission, GError **error);
+gboolean caller_may(const Caller *caller, const Operation *operation, GError **error);
 /* Checks the permission and the input, which it may add defaults to, and runs the operation. */
 json_t *operation_call(const Operation *operation, Controller *controller, const Caller *caller,
                        json_t *input, GError **error);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/operation.h"
+#include "api/access/tokens.h"
 #include "cli/data_folder.h"
 #include "cli/output.h"
 #include "core/strv.h"
@@ -28,7 +28,7 @@ static char *environment(const char *name)
     return value && *value ? g_strstrip(g_strdup(value)) : NULL;
 }
 
-Client *client_new(const Arguments *arguments, GError **error)
+static Client *client_open(const Arguments *arguments, gboolean is_agent, GError **error)
 {
     g_autofree char *folder = data_folder(arguments);
     g_autofree char *local_url = read_line(folder, URL_FILE);
@@ -41,6 +41,7 @@ Client *client_new(const Arguments *arguments, GError **error)
                          folder);
     if (url && g_str_has_suffix(url, "/"))
         url[strlen(url) - 1] = '\0';
+    gboolean is_owners = !token;
     if (!token)
         token = environment("WEIR_ADMIN_TOKEN");
     /* The local token goes to the local controller alone. */
@@ -49,10 +50,21 @@ Client *client_new(const Arguments *arguments, GError **error)
     if (!token)
         return fail_null(error, ERROR_DENIED, "set WEIR_TOKEN to a token of the controller at %s",
                          url ? url : local_url);
+    g_autofree char *agents = is_agent && is_owners ? token_for_agent(token) : NULL;
     Client *client = g_new0(Client, 1);
     *client = (Client){http_client_new(NULL), g_strdup(url ? url : local_url),
-                       g_strconcat("Authorization: Bearer ", token, NULL)};
+                       g_strconcat("Authorization: Bearer ", agents ? agents : token, NULL)};
     return client;
+}
+
+Client *client_new(const Arguments *arguments, GError **error)
+{
+    return client_open(arguments, FALSE, error);
+}
+
+Client *client_new_for_agent(const Arguments *arguments, GError **error)
+{
+    return client_open(arguments, TRUE, error);
 }
 
 void client_free(Client *client)

@@ -7,6 +7,8 @@
 typedef struct Client Client;
 
 Client *client_new(const Arguments *arguments, GError **error);
+/* Uses the owner's token only to work out the agent's. */
+Client *client_new_for_agent(const Arguments *arguments, GError **error);
 void client_free(Client *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_free)
 

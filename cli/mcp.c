@@ -23,7 +23,7 @@ static json_t *relay(const Arguments *arguments, const char *line)
     g_autoptr(json_t) message = json_parse(line, strlen(line), NULL);
     g_auto(GStrv) headers = headers_for(message);
     g_autoptr(GError) error = NULL;
-    g_autoptr(Client) client = client_new(arguments, &error);
+    g_autoptr(Client) client = client_new_for_agent(arguments, &error);
     g_autoptr(HttpReply) reply = client ? client_send(client, "POST", "/mcp", headers, line, &error) : NULL;
     g_autoptr(json_t) answer = reply ? json_parse(reply->body->str, reply->body->len, NULL) : NULL;
     if (json_text(answer, "jsonrpc") || json_is_array(answer))

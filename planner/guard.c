@@ -15,7 +15,7 @@ static const char *revision_reason(const Plan *plan, guint running, gboolean mis
         return "the revision removes more than half of the streams";
     if (facts->diverged)
         return DIVERGED;
-    return misnamed ? "a file under flows/ is misnamed" : NULL;
+    return misnamed ? "a file under flows/ is misnamed or out of sight" : NULL;
 }
 
 /* What a person agrees to by approving: these effects on these streams, from these files. */

@@ -70,9 +70,11 @@ static gboolean read_entry(const char *folder, const char *path, json_t *listed,
     g_autofree char *whole = g_build_filename(folder, path, NULL);
     GStatBuf status = {0};
     g_lstat(whole, &status);
-    if (!flow_path_matters(path) && S_ISDIR(status.st_mode))
+    g_autofree char *git = g_build_filename(whole, ".git", NULL);
+    gboolean is_submodule = g_file_test(git, G_FILE_TEST_EXISTS);
+    if (!flow_path_matters(path) && S_ISDIR(status.st_mode) && !is_submodule)
         return read_children(folder, path, listed, error);
-    if (!flow_path_matters(path) && strchr(path, '/'))
+    if (!flow_path_matters(path) && strchr(path, '/') && S_ISREG(status.st_mode))
         return TRUE;
     const char *refusal = !S_ISREG(status.st_mode)          ? NOT_A_PLAIN_FILE
                           : status.st_size > YAML_MAX_BYTES ? YAML_TOO_LARGE

@@ -6,7 +6,8 @@
 
 #include "planner/plan.h"
 
-#define NOT_A_PLAIN_FILE "this is a link or a folder, not a file; put the flow itself here"
+#define NOT_A_PLAIN_FILE                                                                                     \
+    "this is a link, a submodule or a folder, and Weir reads no flow through it; put the flow itself in flows/, or move this out"
 
 /* What a revision holds. */
 typedef struct {

@@ -30,8 +30,10 @@ static void set_columns(PgWriter *writer, const json_t *existing)
     FOR_EACH(SqlColumn, column, writer->sql.columns) {
         const char *name = record_column(writer->record, column->field), *stored = json_text(existing, name);
         column->name = sql_format("%I", name);
-        column->sent_type = g_strdup(pg_type_of(schema_column(writer->schema, column_index)));
-        column->type = pg_type_widen(stored ? stored : column->sent_type, column->sent_type);
+        const char *incoming = pg_type_of(schema_column(writer->schema, column_index));
+        g_autofree char *unlimited = pg_type_without_length(incoming);
+        column->type = pg_type_to_store(stored, incoming);
+        column->sent_type = g_strdup(g_str_equal(column->type, unlimited) ? unlimited : incoming);
         column->number = (int)column_index + 1;
     }
     writer->sql.has_deleted_at =

@@ -7,6 +7,7 @@
 
 #define PREFIX "weir_"
 #define OWNER "owner"
+#define AGENT "weir mcp"
 
 /* A token is 192 random bits, so a plain hash cannot be searched backwards. */
 enum { HASH_DIGITS = 64, SECRET_DIGITS = 48, ID_DIGITS = 12, LONGEST_NAME = 100 };
@@ -32,11 +33,28 @@ gboolean secret_equals(const char *given, const char *expected)
     return sodium_memcmp(a, b, HASH_DIGITS) == 0;
 }
 
+char *token_for_agent(const char *owner_token)
+{
+    g_autofree char *salted = g_strconcat("agent ", owner_token, NULL);
+    g_autofree char *secret = digest_hex(salted, SECRET_DIGITS);
+    return g_strconcat(PREFIX, secret, NULL);
+}
+
+static gboolean is_hash_of(const char *hash, const char *token)
+{
+    g_autofree char *expected = digest_hex(token, HASH_DIGITS);
+    return secret_equals(hash, expected);
+}
+
 static gboolean identify_hash(const Controller *controller, const char *hash, Caller *caller, GError **error)
 {
-    g_autofree char *owners = digest_hex(controller->owner_token, HASH_DIGITS);
-    if (secret_equals(hash, owners)) {
-        *caller = (Caller){g_strdup(OWNER), ROLE_OWNER, TRUE};
+    if (is_hash_of(hash, controller->owner_token)) {
+        *caller = (Caller){g_strdup(OWNER), ROLE_OWNER, .may_write = TRUE};
+        return TRUE;
+    }
+    g_autofree char *agents = token_for_agent(controller->owner_token);
+    if (is_hash_of(hash, agents)) {
+        *caller = (Caller){g_strdup(AGENT), ROLE_ADMIN, .may_write = TRUE, .is_agent = TRUE};
         return TRUE;
     }
     g_auto(TokenHolder) holder = {0};
@@ -45,7 +63,7 @@ static gboolean identify_hash(const Controller *controller, const char *hash, Ca
         return fail_as(error, ERROR_TRANSIENT, "the token cannot be checked just now; try again");
     if (!holder.name)
         return fail_as(error, ERROR_DENIED, "the token is unknown, expired or revoked");
-    *caller = (Caller){g_steal_pointer(&holder.name), ROLE_OWNER, holder.may_write};
+    *caller = (Caller){g_steal_pointer(&holder.name), ROLE_OWNER, .may_write = holder.may_write};
     while (caller->role > ROLE_VIEWER && !g_str_equal(ROLES[caller->role], holder.role))
         caller->role--;
     return TRUE;
@@ -78,8 +96,10 @@ void caller_clear(Caller *caller)
 json_t *token_create(Store *store, const NewToken *spec, GError **error)
 {
     g_autofree char *shown = g_strstrip(printable_cut(spec->name, LONGEST_NAME));
-    if (!*shown || !g_str_equal(shown, spec->name) || g_ascii_strcasecmp(shown, OWNER) == 0)
-        return fail_null(error, ERROR_INVALID, "`name` is 1 to %d visible characters, and not `" OWNER "`",
+    if (!*shown || !g_str_equal(shown, spec->name) || g_ascii_strcasecmp(shown, OWNER) == 0 ||
+        g_ascii_strcasecmp(shown, AGENT) == 0)
+        return fail_null(error, ERROR_INVALID,
+                         "`name` is 1 to %d visible characters, and not `" OWNER "` or `" AGENT "`",
                          LONGEST_NAME);
     if (spec->may_write && !g_str_equal(spec->role, "admin") && !g_str_equal(spec->role, OWNER))
         return fail_null(error, ERROR_INVALID, "the grant " WRITE_GRANT " needs the role admin or owner");

@@ -12,6 +12,8 @@ gboolean session_identify(const Controller *controller, const char *session, Cal
 void caller_clear(Caller *caller);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Caller, caller_clear)
 const char *role_name(Role role);
+/* The token of a `weir mcp` that is given none. The owner's cannot be worked out from it. */
+char *token_for_agent(const char *owner_token);
 /* Whether the text holds something that looks like a token. */
 gboolean text_holds_token(const char *text);
 /* In constant time. `expected` may be NULL, which nothing equals. */

@@ -7,7 +7,7 @@ HANDLER(who_am_i)
     const Caller *caller = call->caller;
     json_t *allowed = json_array();
     for (const Operation *operation = OPERATIONS; operation->name; operation++)
-        if (caller_may(caller, operation->permission, NULL))
+        if (caller_may(caller, operation, NULL))
             json_array_append_new(allowed, json_string(operation->name));
     return json_pack("{ss ss s[s*] so ss}", "name", caller->name, "role", role_name(caller->role), "grants",
                      caller->may_write ? WRITE_GRANT : NULL, "operations", allowed, "version", WEIR_VERSION);

@@ -26,6 +26,7 @@
 #define TOOL .is_tool = TRUE
 #define READS .changes_nothing = TRUE
 #define DESTROYS .destructive = TRUE
+#define NEEDS_PERSON .needs_person = TRUE
 #define REACHES_OUT .reaches_out = TRUE
 
 const Operation OPERATIONS[] = {
@@ -41,10 +42,11 @@ const Operation OPERATIONS[] = {
     OPERATION("workspace_apply", POST, "/apply", WRITE, workspace_apply,
               "Fetches the branch and applies it now, and returns the plan.", TOOL, DESTROYS, REACHES_OUT),
     OPERATION("workspace_approve", POST, "/approve", WRITE, workspace_approve,
-              "Applies the steps that the guard holds.", DESTROYS, REACHES_OUT,
+              "Applies the steps that the guard holds.", NEEDS_PERSON, DESTROYS, REACHES_OUT,
               INPUTS(INPUT("id", TEXT, "the held plan's id, from the status", .required = TRUE))),
     OPERATION("workspace_takeover", POST, "/takeover", WRITE, workspace_takeover,
-              "Does flow_takeover for every flow, as after the state was lost.", DESTROYS, REACHES_OUT),
+              "Does flow_takeover for every flow, as after the state was lost.", NEEDS_PERSON, DESTROYS,
+              REACHES_OUT),
     OPERATION("list_revisions", GET, "/revisions", TOKEN, list_revisions,
               "Applied revisions with their plans, newest first.", INPUTS(LIMIT(20, 100), AFTER(INTEGER))),
     OPERATION("get_flows_guide", GET, "/guide", TOKEN, get_flows_guide,
@@ -91,7 +93,7 @@ const Operation OPERATIONS[] = {
     OPERATION(
         "flow_takeover", POST, "/flows/{flow}/takeover", WRITE, flow_takeover,
         "Lets a flow write tables that another installation, another source or Mako filled, and queues a poll.",
-        TOOL, DESTROYS, REACHES_OUT, INPUTS(FLOW)),
+        NEEDS_PERSON, TOOL, DESTROYS, REACHES_OUT, INPUTS(FLOW)),
     OPERATION("flow_pause", POST, "/flows/{flow}/pause", WRITE, flow_pause,
               "Stops a flow's runs until it is resumed. Webhooks are still accepted, and wait.",
               INPUTS(FLOW)),
@@ -123,7 +125,7 @@ const Operation OPERATIONS[] = {
 
     OPERATION(
         "flow_webhook_set_secret", PUT, "/flows/{flow}/webhook/secret", WRITE, webhook_set_secret,
-        "Sets the signing secret. The one before stays good for a day.",
+        "Sets the signing secret. The one before stays good for a day.", NEEDS_PERSON,
         INPUTS(FLOW, INPUT("secret", TEXT, "as the sender shows it", .required = TRUE, .private = TRUE))),
     OPERATION("flow_webhook_provision", POST, "/flows/{flow}/webhook/provision", WRITE, webhook_provision,
               "Creates or updates the provider's subscription, or makes the secret for a sender.",
@@ -152,10 +154,12 @@ const Operation OPERATIONS[] = {
               INPUTS(CONNECTION, INPUT("entity", TEXT, "only this one"),
                      INPUT("database", TEXT, "another database on its server"))),
     OPERATION("update_connection", PATCH, "/connections/{connectionId}", WRITE, update_connection,
-              "Changes some of a connection's settings. A new address needs the secrets again.", REACHES_OUT,
+              "Changes some of a connection's settings. A new address needs the secrets again.", NEEDS_PERSON,
+              REACHES_OUT,
               INPUTS(CONNECTION, CONFIG("the settings to change; empty text removes one"), NOTE, CHECK)),
     OPERATION("delete_connection", DELETE, "/connections/{connectionId}", WRITE, delete_connection,
-              "Removes a connection that no flow uses, and its secrets.", DESTROYS, INPUTS(CONNECTION)),
+              "Removes a connection that no flow uses, and its secrets.", NEEDS_PERSON, DESTROYS,
+              INPUTS(CONNECTION)),
     OPERATION(
         "probe_connection", POST, "/connections/{connectionId}/probe", MEMBER, probe_connection,
         "Tries a connection, and shows the first rows of an entity.", TOOL, READS, REACHES_OUT,

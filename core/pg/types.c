@@ -113,6 +113,25 @@ char *pg_type_widen(const char *stored, const char *incoming)
     return g_strconcat(widest_base(&a, &b), a.array ? "[]" : "", NULL);
 }
 
+char *pg_type_without_length(const char *name)
+{
+    TypeName parts = take_apart(name);
+    /* `character` alone would mean a length of one. */
+    const char *base = g_str_equal(parts.base, "character")       ? "bpchar"
+                       : g_str_has_suffix(parts.base, " varying") ? parts.base
+                                                                  : NULL;
+    return base ? g_strconcat(base, parts.array ? "[]" : "", NULL) : g_strdup(name);
+}
+
+char *pg_type_to_store(const char *stored, const char *incoming)
+{
+    g_autofree char *unlimited = pg_type_without_length(incoming);
+    if (!stored || g_str_equal(stored, unlimited))
+        return g_steal_pointer(&unlimited);
+    g_autofree char *wide = pg_type_widen(stored, incoming);
+    return g_str_equal(wide, stored) ? g_steal_pointer(&wide) : pg_type_without_length(wide);
+}
+
 gboolean pg_type_binary_is_portable(const char *name, int from_major, int to_major)
 {
     enum { INFINITE_INTERVALS = 17 };

@@ -3,8 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/error.h"
 #include "core/instant.h"
 #include "core/slicer.h"
+#include "core/suggest.h"
 
 typedef struct {
     guint column;
@@ -33,7 +35,7 @@ static gboolean find_target(const char *name, Type from, Type *to)
         {"timestamp", TYPE_INSTANT},
     };
     for (guint i = 0; i < G_N_ELEMENTS(targets); i++) {
-        if (g_str_equal(targets[i].name, name)) {
+        if (g_strcmp0(targets[i].name, name) == 0) {
             *to = targets[i].type == TYPE_INSTANT && from == TYPE_TIMESTAMP ? from : targets[i].type;
             return TRUE;
         }
@@ -58,15 +60,28 @@ static Rule make_rule(const json_t *given, guint index, const Column *column)
     return rule;
 }
 
-Coercions *coercions_new(const json_t *rules, const Schema *columns)
+static gboolean check_column(const char *name, const Schema *columns, GError **error)
 {
+    if (schema_find(columns, name))
+        return TRUE;
+    Suggestion suggestion = {.typed = name};
+    FOR_EACH(const Column, column, columns->columns)
+        suggestion_offer(&suggestion, column->name);
+    g_autofree char *hint = suggestion_text(&suggestion, "; remove that entry");
+    return fail_as(error, ERROR_INVALID, "`type_coercions` names `%s`, which the query does not give%s", name,
+                   hint);
+}
+
+Coercions *coercions_new(const json_t *rules, const Schema *columns, GError **error)
+{
+    FOR_EACH_JSON(given, rules)
+        if (!check_column(json_text(given, "column"), columns, error))
+            return NULL;
     Coercions *coercions = g_new0(Coercions, 1);
     *coercions = (Coercions){g_array_new(FALSE, FALSE, sizeof(Rule)), schema_copy(columns), slicer_new(),
                              g_string_new(NULL)};
     FOR_EACH_JSON(given, rules) {
         int index = schema_index(columns, json_text(given, "column"));
-        if (index < 0)
-            continue;
         Column column = *schema_column(columns, index);
         Rule rule = make_rule(given, index, &column);
         g_array_append_val(coercions->rules, rule);
@@ -110,10 +125,13 @@ static char *quoted(const GString *value)
     return json_to_text(string);
 }
 
-static void transform(const char *transformer, GString *value)
+/* From here on, a function that gives text gives NULL, or else what is wrong with the value. */
+static const char *transform(const char *transformer, GString *value)
 {
-    if (!transformer || !g_utf8_validate_len(value->str, value->len, NULL))
-        return;
+    if (!transformer)
+        return NULL;
+    if (!g_utf8_validate_len(value->str, value->len, NULL))
+        return "is not text that can be transformed";
     if (g_str_equal(transformer, "lowercase"))
         replace(value, g_utf8_strdown(value->str, -1));
     else if (g_str_equal(transformer, "uppercase"))
@@ -122,22 +140,38 @@ static void transform(const char *transformer, GString *value)
         replace(value, g_strstrip(g_strdup(value->str)));
     else if (g_str_equal(transformer, "json_stringify"))
         replace(value, quoted(value));
+    return NULL;
 }
 
-static gboolean is_true(const Rule *rule, const char *text)
+/* Digits may be followed by a point and zeros, as in 12.00. A float's text may have an exponent too. */
+static gboolean parse_whole_number(Type type, const GString *value, gint64 *number)
 {
-    if (rule->from != TYPE_TEXT && rule->from != TYPE_BOOL)
-        return g_ascii_strtod(text, NULL) != 0;
-    g_autofree char *lower = g_ascii_strdown(text, -1);
-    return g_strv_contains(
-        (const char *[]){"true", "1", "yes", "on", rule->from == TYPE_BOOL ? "t" : NULL, NULL}, lower);
+    if (type == TYPE_FLOAT32 || type == TYPE_FLOAT64) {
+        double real = g_ascii_strtod(value->str, NULL);
+        gboolean is_whole = real == trunc(real) && fabs(real) < 0x1p63;
+        *number = is_whole ? (gint64)real : 0;
+        return is_whole;
+    }
+    g_autofree char *text = g_strstrip(g_strdup(value->str));
+    char *point = strchr(text, '.');
+    if (point && point[1 + strspn(point + 1, "0")] == '\0')
+        *point = '\0';
+    return strlen(value->str) == value->len &&
+           g_ascii_string_to_signed(text, 10, G_MININT64, G_MAXINT64, number, NULL);
 }
 
-static void keep_leading_digits(GString *value)
+static gboolean parse_truth(Type type, const GString *value, gboolean *truth)
 {
-    gsize sign = strspn(value->str, " +-"), digits = strspn(value->str + sign, G_CSET_DIGITS);
-    if (digits > 0)
-        g_string_truncate(value, sign + digits);
+    static const char *const yes[] = {"true", "t", "yes", "y", "on", NULL};
+    static const char *const no[] = {"false", "f", "no", "n", "off", NULL};
+    gint64 number;
+    if (parse_whole_number(type, value, &number)) {
+        *truth = number == 1;
+        return number == 0 || number == 1;
+    }
+    g_autofree char *word = g_strstrip(g_ascii_strdown(value->str, -1));
+    *truth = g_strv_contains(yes, word);
+    return strlen(value->str) == value->len && (*truth || g_strv_contains(no, word));
 }
 
 static void convert_time(const Rule *rule, GString *value)
@@ -151,51 +185,67 @@ static void convert_time(const Rule *rule, GString *value)
         g_string_truncate(value, strlen("2027-01-02"));
 }
 
-static void convert_truth(const Rule *rule, GString *value)
+static const char *convert_truth(const Rule *rule, GString *value)
 {
-    gboolean truth = is_true(rule, value->str);
+    gboolean truth;
+    if (!parse_truth(rule->from, value, &truth))
+        return "is neither true nor false";
     if (rule->to == TYPE_BOOL || rule->to == TYPE_TEXT || rule->to == TYPE_JSON)
         g_string_assign(value, truth ? "true" : "false");
     else
         g_string_assign(value, truth ? "1" : "0");
+    return NULL;
 }
 
-static void convert_to_integer(const Rule *rule, GString *value)
+static const char *convert_to_integer(const Rule *rule, GString *value)
 {
-    if (rule->from == TYPE_FLOAT32 || rule->from == TYPE_FLOAT64)
-        replace(value, g_strdup_printf("%.0f", trunc(g_ascii_strtod(value->str, NULL))));
-    else
-        keep_leading_digits(value);
+    gint64 number;
+    if (!parse_whole_number(rule->from, value, &number))
+        return "is not a whole number of 64 bits";
+    g_string_printf(value, "%" G_GINT64_FORMAT, number);
+    return NULL;
 }
 
-static void convert(const Coercions *coercions, const Rule *rule, GString *value)
+static const char *convert(const Coercions *coercions, const Rule *rule, GString *value)
 {
     if (rule->to == TYPE_BOOL || rule->from == TYPE_BOOL)
-        convert_truth(rule, value);
-    else if (rule->converts && rule->to == TYPE_INT64)
-        convert_to_integer(rule, value);
-    else if (rule->to == TYPE_JSON && !slicer_read(coercions->slicer, value->str, value->len, NULL))
+        return convert_truth(rule, value);
+    if (rule->converts && rule->to == TYPE_INT64)
+        return convert_to_integer(rule, value);
+    if (rule->to == TYPE_JSON && !slicer_read(coercions->slicer, value->str, value->len, NULL))
         replace(value, quoted(value));
     else if (type_is_time(rule->to) || rule->to_iso)
         convert_time(rule, value);
+    return NULL;
+}
+
+/* A value that cannot be converted stays as it came, for its reject to show. */
+static void coerce_cell(Coercions *coercions, const Rule *rule, Batch *batch, guint row)
+{
+    Cell *cell = (Cell *)batch_row(batch, row) + rule->column;
+    GString *value = coercions->value;
+    g_string_append_len(g_string_truncate(value, 0), batch_value(batch, *cell), cell->length);
+    const char *flaw = transform(rule->transformer, value);
+    flaw = flaw ? flaw : convert(coercions, rule, value);
+    if (flaw)
+        batch_set_fault_at(batch, row,
+                           g_strdup_printf("`type_coercions`: the value of `%s` %s",
+                                           schema_column(coercions->schema, rule->column)->name, flaw));
+    else
+        *cell = batch_store(batch, value->str, value->len);
 }
 
 void coercions_apply(Coercions *coercions, Batch *batch)
 {
-    GString *value = coercions->value;
     for (guint i = 0; i < coercions->rules->len; i++) {
         const Rule *rule = &g_array_index(coercions->rules, Rule, i);
         gboolean changes = rule->transformer || rule->to != rule->from || rule->to_day;
         for (guint row = 0; row < batch->rows; row++) {
             Cell *cell = (Cell *)batch_row(batch, row) + rule->column;
-            if (cell->length == CELL_NULL && rule->null_value) {
+            if (cell->length == CELL_NULL && rule->null_value)
                 *cell = batch_store(batch, rule->null_value, strlen(rule->null_value));
-            } else if (cell->length >= 0 && changes) {
-                g_string_append_len(g_string_truncate(value, 0), batch_value(batch, *cell), cell->length);
-                transform(rule->transformer, value);
-                convert(coercions, rule, value);
-                *cell = batch_store(batch, value->str, value->len);
-            }
+            else if (cell->length >= 0 && changes && !batch_fault(batch, row))
+                coerce_cell(coercions, rule, batch, row);
         }
     }
     schema_unref(batch->schema);

@@ -6,7 +6,7 @@
 typedef struct Coercions Coercions;
 
 /* `rules` is the flow's list. A rule for a column that `columns` lacks does nothing. */
-Coercions *coercions_new(const json_t *rules, const Schema *columns);
+Coercions *coercions_new(const json_t *rules, const Schema *columns, GError **error);
 void coercions_free(Coercions *coercions);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Coercions, coercions_free)
 

@@ -39,10 +39,8 @@ const Field LAYOUT_FIELDS[] = {
 
 static const Field COERCION_FIELDS[] = {
     FIELD("column", TEXT, REREAD, "A column of the query.", .required = TRUE),
-    FIELD("targetType", TEXT, REREAD,
-          "`string`, `integer`, `number`, `float`, `double`, `boolean`, `timestamp`, `datetime`, `date` or "
-          "`json`. Any other name leaves the value as it is.",
-          .required = TRUE),
+    FIELD("targetType", CHOICE, REREAD, "Without it the column keeps its type.",
+          .choices = "string integer number float double boolean timestamp datetime date json"),
     FIELD("format", TEXT, REREAD, "For times: `ISO` or `YYYY-MM-DD`."),
     FIELD("nullValue", ANY, REREAD, "Stored in place of NULL."),
     FIELD("transformer", CHOICE, REREAD, "Applied to text before it is converted.",

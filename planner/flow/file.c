@@ -114,8 +114,8 @@ void flow_file_read(FlowFile *file, const char *bytes, gsize length)
 
 void flow_file_refuse(FlowFile *file, const char *reason)
 {
-    if (!file->was_read)
-        flow_file_problem(file, START, "%s", reason);
+    json_array_clear(file->problems);
+    flow_file_problem(file, START, "%s", reason);
     file->was_read = TRUE;
 }
 

@@ -31,7 +31,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FlowFile, flow_file_unref)
 
 /* Gives the file its flow, or all of its problems. */
 void flow_file_read(FlowFile *file, const char *bytes, gsize length);
-/* In place of reading it: the file cannot be a flow. */
+/* In place of reading it: the file cannot be a flow, for that reason alone. */
 void flow_file_refuse(FlowFile *file, const char *reason);
 void flow_file_problem(FlowFile *file, Position where, const char *format, ...) G_GNUC_PRINTF(3, 4);
 

@@ -29,11 +29,16 @@ void file_cache_free(FileCache *cache)
     g_free(cache);
 }
 
+static gboolean is_plain(const git_tree_entry *entry)
+{
+    git_filemode_t mode = git_tree_entry_filemode(entry);
+    return mode == GIT_FILEMODE_BLOB || mode == GIT_FILEMODE_BLOB_EXECUTABLE;
+}
+
 static void add_file(const Listing *listing, const git_tree_entry *entry)
 {
     /* A link can have the very blob that the file before it had. */
-    git_filemode_t mode = git_tree_entry_filemode(entry);
-    gboolean plain = mode == GIT_FILEMODE_BLOB || mode == GIT_FILEMODE_BLOB_EXECUTABLE;
+    gboolean plain = is_plain(entry);
     const char *blob = plain ? git_oid_tostr_s(git_tree_entry_id(entry)) : "";
     FlowFile *file = g_hash_table_lookup(listing->cache->files, listing->path->str);
     if (!file || !g_str_equal(file->blob, blob)) {
@@ -60,11 +65,12 @@ static gboolean list_entry(Listing *listing, const git_tree_entry *entry, guint 
     g_string_append(listing->path, git_tree_entry_name(entry));
     gboolean is_tree = git_tree_entry_type(entry) == GIT_OBJECT_TREE, ok = TRUE;
     g_autoptr(git_tree) tree = NULL;
+    /* A link or a submodule of any name may hold flows, which would be taken for removed. */
     if (depth > 0 && ++listing->entries > MOST_ENTRIES)
         ok = fail_as(error, ERROR_INVALID, "flows/ holds more than %d files; move some out", MOST_ENTRIES);
     else if (is_tree && depth > DEEPEST)
         add_too_deep(listing);
-    else if (flow_path_matters(listing->path->str) || (depth == 0 && !is_tree))
+    else if (flow_path_matters(listing->path->str) || (!is_tree && (depth == 0 || !is_plain(entry))))
         add_file(listing, entry);
     else if (is_tree)
         ok = git_ok(git_tree_lookup(&tree, listing->repository, git_tree_entry_id(entry)), error);

@@ -14,7 +14,9 @@ gboolean transfer_begin(Transfer *transfer, const Load *load, const json_t *chec
     Schema *columns = transfer->request.columns;
     const json_t *rules = flow_list(transfer->live->stream->flow, "type_coercions");
     if (rules) {
-        transfer->coercions = coercions_new(rules, columns);
+        transfer->coercions = coercions_new(rules, columns, error);
+        if (!transfer->coercions)
+            return FALSE;
         columns = coercions_schema(transfer->coercions);
     }
     return writer_begin(turn_to_writer(transfer), load, columns, checkpoint, error);

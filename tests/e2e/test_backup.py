@@ -1,5 +1,6 @@
 """Backup and restore, by the commands of docs/running.md, with destinations that went on after the backup."""
 
+import gzip
 import shutil
 
 import pytest
@@ -37,6 +38,7 @@ class Site:
             self.weir.stop()
         self.follow("Back up")
         if self.kind == "embedded":
+            assert (self.folder / "weir.key").read_bytes().strip() not in gzip.decompress((self.folder / "weir-data.tar.gz").read_bytes())
             self.weir.start()
 
     def lose_and_restore(self):

@@ -1,9 +1,12 @@
 """A commit makes a stream, an edit reconfigures it, and a removal tears it down."""
 
+import json
 import os
+import shutil
 
 import pytest
 
+from harness.controller import weir_command
 from harness.waiting import eventually
 from harness.workspace import flow
 
@@ -244,3 +247,24 @@ def test_once_runs_every_entity_and_exits(make_weir, workspace, databases, tmp_p
     warehouse.sql("DROP TABLE shop.carts; CREATE VIEW shop.carts AS SELECT 1")
     assert "not a table" in weir.once(status=1).stdout
     assert warehouse.count("shop.orders") == 150
+
+
+@pytest.mark.parametrize("hider", ["submodule", "link"])
+def test_a_flow_that_moves_out_of_sight_is_a_problem_and_its_teardown_is_held(lab, hider):
+    lab.push()
+    space = lab.workspace
+    space.write({"team/moved.yml": (space.clone / lab.path).read_text(), lab.path: None, "flows/README.md": "Our flows.\n"})
+    hiding_place = space.clone / "flows/team"
+    if hider == "link":
+        hiding_place.symlink_to("../team")
+    else:
+        space.git("clone", "-q", space.origin, hiding_place)
+    space.push()
+    plan = lab.weir.api("POST", "/apply")
+    checked = json.loads(weir_command("check", space.clone, "--json", status=1).stdout)
+    for problems in plan["problems"], checked["problems"]:
+        assert [(problem["path"], "a submodule" in problem["reason"]) for problem in problems] == [("flows/team", True)]
+    assert plan["guard"]["id"] and lab.status()["health"] == "attention"
+    hiding_place.unlink() if hider == "link" else shutil.rmtree(hiding_place)
+    space.push()
+    lab.push()

@@ -1,5 +1,6 @@
 """MCP: with the official client over both transports, and message by message for the revisions it does not speak."""
 
+import hashlib
 import json
 import re
 
@@ -270,3 +271,20 @@ def test_stdio_answers_with_the_reason_when_it_cannot_relay(weir, tmp_path):
     assert "token is unknown" in json.loads(weir.cli("mcp", stdin=line, env={"WEIR_TOKEN": "wrong"}).stdout)["error"]["message"]
     broken, listed = map(json.loads, weir.cli("mcp", stdin="nonsense\n\n" + line).stdout.splitlines())
     assert broken["error"]["code"] == -32700 and listed["result"]["tools"]
+
+
+def test_with_no_token_it_steers_but_neither_approves_nor_changes_connections(weir, lab):
+    def tool(name, **arguments):
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        said = weir_command("mcp", stdin=json.dumps(request), env={"WEIR_URL": weir.url, "WEIR_ADMIN_TOKEN": weir.token}).stdout
+        return json.loads(said)["result"]["structuredContent"]
+
+    lab.push()
+    assert tool("flow_backfill", flow=lab.slug)["success"]
+    assert [entry["caller"] for entry in weir.api("GET", "/audit?limit=1")["entries"]] == ["weir mcp"]
+    assert tool("flow_takeover", flow=lab.slug)["code"] == "forbidden"
+    headers = {"Authorization": "Bearer weir_" + hashlib.sha256(f"agent {weir.token}".encode()).hexdigest()[:48]}
+    allowed = set(json.loads(http(f"{weir.url}/api/v1/me", headers=headers)[1])["operations"])
+    assert set(weir.api("GET", "/me")["operations"]) - allowed == {
+        "workspace_approve", "workspace_takeover", "flow_takeover", "flow_webhook_set_secret", "update_connection", "delete_connection",
+        "create_token", "list_tokens", "revoke_token"}

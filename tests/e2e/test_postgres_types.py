@@ -1,6 +1,7 @@
 """Every type of PostgreSQL arrives equal, whatever the zones and formats of the servers and the controller."""
 
 import base64
+import re
 from urllib.parse import quote
 
 import pytest
@@ -116,6 +117,7 @@ def fill(source):
         cases = " ".join(f"WHEN {row} THEN $v${value}$v$::{kind}" for row, value in enumerate(values, 1))
         value = f"(CASE id {cases} END)::{kind}"
         columns.append(f"{value} AS v{number}")
+        arrives = re.sub(r"varying\(\d+\)", "varying", re.sub(r"character\(\d+\)", "bpchar", arrives))
         arrives_as[f"v{number}"] = arrives
         if number < len(SCALARS):
             columns.append(f"(CASE WHEN id < {ROWS} THEN ARRAY[{value}] END)::{kind}[] AS a{number}")

@@ -84,7 +84,7 @@ def test_conflict_strategies(lab, strategy, expected):
 
 
 def test_type_coercions(lab):
-    push(lab, """SELECT * FROM (VALUES (1, '42 apples', ' Ann@Example.TEST', 'Yes', '{"a": 9007199254740993}', 1.50,
+    push(lab, """SELECT * FROM (VALUES (1, ' 42.00', ' Ann@Example.TEST', 'Yes', '{"a": 9007199254740993}', 1.50,
                                         timestamptz '2027-01-02 03:04:05+00'),
                                        (2, '-7', NULL, NULL, 'not json', NULL, NULL)) v(id, count, mail, gift, extras, total, day)""",
          conflict=BY_ID, type_coercions=[
@@ -92,13 +92,34 @@ def test_type_coercions(lab):
              {"column": "mail", "targetType": "string", "transformer": "lowercase"},
              {"column": "gift", "targetType": "boolean", "nullValue": False},
              {"column": "extras", "targetType": "json", "transformer": "json_parse"},
-             {"column": "total", "targetType": "NUMERIC", "nullValue": 0},
-             {"column": "day", "targetType": "date"},
-             {"column": "absent", "targetType": "string"}])
+             {"column": "total", "nullValue": 0},
+             {"column": "day", "targetType": "date"}])
     lab.run()
     assert lab.destination.rows("SELECT count, mail, gift, extras, total, day FROM out.result ORDER BY id") == [
         (42, " ann@example.test", True, {"a": 9007199254740993}, Decimal("1.50"), datetime.date(2027, 1, 2)),
         (-7, None, False, "not json", 0, None)]
+
+
+@pytest.mark.parametrize("source_type, target, converted, refused", [
+    ("text", "Boolean", {"t": True, "Y": True, " On ": True, "1": True, "N": False, "f": False, "0": False}, ["", "maybe", "2"]),
+    ("numeric", "boolean", {"1.0": True, "0": False}, ["2", "0.5", "NaN"]),
+    ("text", "INTEGER", {"+12": 12, "-3.0": -3, "9223372036854775807": 2**63 - 1}, ["12abc", "12.9", "", "1e3", "9223372036854775808"]),
+    ("float8", "integer", {"12": 12, "1e18": 10**18, "-0": 0}, ["12.9", "1e19", "NaN", "Infinity"]),
+    ("date", "integer", {}, ["2027-01-02"])])
+def test_a_coercion_is_exact_or_rejects_its_row(lab, source_type, target, converted, refused):
+    values = ", ".join(f"({id}, '{text}'::{source_type})" for id, text in enumerate([*converted, *refused]))
+    push(lab, f"SELECT * FROM (VALUES {values}) t(id, v)", conflict=BY_ID, type_coercions=[{"column": "v", "targetType": target}])
+    [run] = lab.run()
+    assert lab.destination.column("SELECT v FROM out.result ORDER BY id") == list(converted.values())
+    assert run["rowsRejected"] == len(refused) == lab.destination.value("SELECT count(*) FROM out._weir_rejects WHERE reason LIKE '%%`v` is %%'")
+
+
+def test_a_coercion_with_an_unknown_type_or_column_converts_nothing(lab):
+    for target, hint in (("sha256", "is not one of string, integer"), ("intger", "did you mean `integer`")):
+        plan = push(lab, "SELECT 1 AS id", ok=False, conflict=BY_ID, type_coercions=[{"column": "id", "targetType": target}])
+        assert hint in plan["problems"][0]["reason"]
+    push(lab, "SELECT 1 AS id, 'A' AS email", conflict=BY_ID, type_coercions=[{"column": "emial", "transformer": "lowercase"}])
+    assert "did you mean `email`" in lab.run(ok=False)[0]["error"] and not lab.destination.count("out.result")
 
 
 def test_a_query_cannot_write_to_its_source(lab):

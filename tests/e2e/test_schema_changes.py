@@ -8,6 +8,19 @@ from harness.waiting import eventually
 INCREMENTAL = {"mode": "incremental"}
 
 
+def test_a_column_grows_with_its_source_while_a_view_uses_it(lab):
+    lab.source.sql("""CREATE TABLE t (id varchar(2) PRIMARY KEY, code char(2), tags varchar(1)[], bits varbit(1));
+                      INSERT INTO t VALUES ('a', 'b', '{c}', '1')""")
+    lab.push()
+    lab.run()
+    lab.destination.sql("CREATE VIEW report AS TABLE out.t")
+    lab.source.sql("""ALTER TABLE t ALTER id TYPE varchar(9), ALTER code TYPE char(4), ALTER tags TYPE varchar(5)[], ALTER bits TYPE varbit(4);
+                      INSERT INTO t VALUES ('longer', 'four', '{wider}', '1010')""")
+    lab.run()
+    select = "SELECT (id, code, tags, bits)::text FROM {} ORDER BY id"
+    assert lab.destination.rows(select.format("report")) == lab.source.rows(select.format("t"))
+
+
 def test_drift_only_adds_and_widens(lab):
     lab.source.sql("CREATE TABLE t (id int PRIMARY KEY, email text, n int, code varchar(3), price numeric(4, 1), ratio real);"
                    "INSERT INTO t VALUES (1, 'a@example.test', 7, 'abc', 1.5, 0.1)")

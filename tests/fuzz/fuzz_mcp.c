@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!message)
         return 0;
     const char *versions[] = {NULL, "2025-06-18", MCP_CURRENT};
-    Caller caller = {"fuzzer", ROLE_OWNER, TRUE};
+    Caller caller = {"fuzzer", ROLE_OWNER, .may_write = TRUE};
     mcp_subject(message);
     g_autoptr(json_t) reply =
         mcp_answer(controller(), &caller, message, versions[size % G_N_ELEMENTS(versions)]);
