@@ -167,7 +167,9 @@ static int run(const Arguments *arguments, GError **error)
 
 static int backfill(const Arguments *arguments, GError **error)
 {
-    return runs_command(arguments, "flow_backfill", flow_and_entities(arguments), error);
+    json_t *input = flow_and_entities(arguments);
+    json_object_set_new(input, "force", json_boolean(flag_is_set(arguments, "force")));
+    return runs_command(arguments, "flow_backfill", input, error);
 }
 
 static int verify(const Arguments *arguments, GError **error)
@@ -272,10 +274,11 @@ const Command SYNC_COMMANDS[] = {
             "weir sync status shop", FLAGS(FLAG("runs", "N", "How many runs", "10")), TRUE),
     COMMAND("sync run", "FLOW", run, "Poll a flow now.", "weir sync run shop --wait",
             FLAGS(ENTITY_FLAG, WAIT_FLAG), TRUE),
-    COMMAND("sync backfill", "FLOW", backfill,
-            "Read everything again, ignoring cursors.\n\n"
-            "This also confirms an overwrite or sweep that would remove most or all rows.",
-            "weir sync backfill shop --entity public.orders --wait", FLAGS(ENTITY_FLAG, WAIT_FLAG), TRUE),
+    COMMAND("sync backfill", "FLOW", backfill, "Read everything again, ignoring cursors.",
+            "weir sync backfill shop --entity public.orders --wait",
+            FLAGS(ENTITY_FLAG, WAIT_FLAG,
+                  FLAG("force", NULL, "Let an overwrite or a sweep remove most or all rows")),
+            TRUE),
     COMMAND("sync verify", "FLOW", verify,
             "Compare each table with its source, by key and value.\n\n"
             "Lists the missing, extra and different rows, and exits 1 if any remain.",

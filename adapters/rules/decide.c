@@ -123,7 +123,7 @@ static void decide_read(WritePlan *plan, const Mode *mode, const Load *load, con
     plan->changed_key = load->changed_key;
     plan->cleared = load->cleared;
     plan->added = plan->apply == APPLY_APPEND_UNSEEN ? load->added : NULL;
-    plan->confirmation = load->repairs ? "weir sync verify --repair --force" : "weir sync backfill";
+    plan->confirmation = load->repairs ? "weir sync verify --repair --force" : "weir sync backfill --force";
 }
 
 WritePlan plan_decide(const Mode *mode, const Load *load, const TableState *table, const Support *support)

@@ -16,7 +16,7 @@ const HOURS = 48;
 
 /** @param {string} flow */
 async function backfill(flow) {
-  const consequence = "Every entity is read again from the start. An overwrite or a sweep then removes the rows that the source no longer has, however many.";
+  const consequence = "Every entity is read again from the start. An overwrite or a sweep then removes the rows that the source no longer has, unless the read is empty or the sweep would remove most of them.";
   if (!(await ask("Backfill this stream?", consequence, "Backfill"))) return;
   await call("flow_backfill", { flow });
   return "The backfill is queued.";

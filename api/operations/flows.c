@@ -82,7 +82,7 @@ HANDLER(flow_run)
 
 HANDLER(flow_backfill)
 {
-    return queue_runs(call, "backfill", NULL, error);
+    return queue_runs(call, json_flag(call->input, "force") ? "forced-backfill" : "backfill", NULL, error);
 }
 
 HANDLER(flow_verify)

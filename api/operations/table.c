@@ -76,9 +76,10 @@ const Operation OPERATIONS[] = {
                      INPUT("timezone", TEXT, "for the schedules given, or else for those it has"))),
     OPERATION("flow_run", POST, "/flows/{flow}/run", WRITE, flow_run,
               "Queues a poll, and returns the runs' ids.", REACHES_OUT, INPUTS(FLOW, ENTITIES)),
-    OPERATION("flow_backfill", POST, "/flows/{flow}/backfill", WRITE, flow_backfill,
-              "Queues a read of everything. An overwrite or a sweep may then remove any number of rows.",
-              TOOL, DESTROYS, REACHES_OUT, INPUTS(FLOW, ENTITIES)),
+    OPERATION(
+        "flow_backfill", POST, "/flows/{flow}/backfill", WRITE, flow_backfill, "Queues a read of everything.",
+        TOOL, DESTROYS, REACHES_OUT,
+        INPUTS(FLOW, ENTITIES, INPUT("force", FLAG, "let an overwrite or a sweep remove most or all rows"))),
     OPERATION(
         "flow_verify", POST, "/flows/{flow}/verify", WRITE, flow_verify,
         "Queues a comparison of each table with its source, by key and value. The runs give the counts.",

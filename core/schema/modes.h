@@ -39,7 +39,7 @@ typedef struct {
                                 newer */
     gboolean repairs;        /* it follows a verification */
     gboolean resumed;
-    gboolean confirmed; /* a person asked for it, so it may remove most or all rows */
+    gboolean confirmed; /* it may remove most or all rows */
     gboolean compares;  /* it is whole, changes no row, and ends in a comparison */
     /* A column of the key whose values may read differently, or NULL. Unless the read is confirmed, it then
      * fails sooner than remove a row. */

@@ -13,7 +13,10 @@ CREATE TABLE job_kinds (
 ALTER TABLE jobs
     ALTER crew DROP EXPRESSION,
     ADD gives_way boolean NOT NULL DEFAULT false,  -- a failed backfill that its entity's other reads do not wait for
+    ADD forced boolean NOT NULL DEFAULT false,  -- a person has allowed it to remove most or all rows
     ADD slow_side text CHECK (slow_side IN ('source', 'destination'));  -- what a slow job in hand waits for
+
+UPDATE jobs SET forced = confirmed;
 
 CREATE FUNCTION set_crew() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -28,7 +31,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     entity entities;
     job jobs;
-    confirms boolean := by_hand AND wanted IN ('backfill', 'forced-repair');
+    forces boolean := by_hand AND wanted LIKE 'forced-%';
+    confirms boolean := forces OR by_hand AND wanted = 'backfill';
     verifies boolean;
     loaded boolean;
     run bigint;
@@ -57,15 +61,15 @@ BEGIN
         RETURNING id INTO run;
     END IF;
     IF job.id IS NULL THEN
-        INSERT INTO jobs (stream_id, kind, subject, run_id, confirmed)
-        VALUES (stream, wanted, entity_name, run, confirms);
+        INSERT INTO jobs (stream_id, kind, subject, run_id, confirmed, forced)
+        VALUES (stream, wanted, entity_name, run, confirms, forces);
     ELSIF job.replica IS NULL THEN
         UPDATE jobs SET run_id = run, run_at = least(run_at, now()), confirmed = confirmed OR confirms, gives_way = false,
-            failures = CASE WHEN by_hand THEN 0 ELSE failures END
+            forced = forced OR forces, failures = CASE WHEN by_hand THEN 0 ELSE failures END
         WHERE id = job.id;
     ELSIF confirms THEN
         -- Its worker does not know. job_settle() has the job done again if that made a difference.
-        UPDATE jobs SET confirmed = true WHERE id = job.id;
+        UPDATE jobs SET confirmed = true, forced = forced OR forces WHERE id = job.id;
     END IF;
     PERFORM pg_notify('weir', 'reads');
     RETURN run;

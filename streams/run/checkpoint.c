@@ -84,7 +84,7 @@ static gboolean settle_load(Progress *progress, GError **error)
     gboolean current = done->epoch == epoch_of(transfer);
     load->rebuild = json_flag(transfer->row, "rebuild") && !current;
     const char *gap = json_text(transfer->row, "gap");
-    load->confirmed = job->confirmed || g_strcmp0(gap, "explained") == 0;
+    load->confirmed = job->forced || g_strcmp0(gap, "explained") == 0;
     load->repairs = job->kind->repairs;
     load->sweeps = gap || load->repairs;
     load->cleared = cleared_columns(transfer);

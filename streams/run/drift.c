@@ -108,7 +108,7 @@ gboolean drift_protect_rows(Transfer *transfer, const Job *job, const DoneRead *
             " source no longer has, or rename or drop the table",
             column);
     load->sweeps = TRUE;
-    load->confirmed = job->confirmed || mode->follows;
+    load->confirmed = job->forced || mode->follows;
     load->changed_key = column;
     return TRUE;
 }

@@ -21,7 +21,7 @@ gboolean job_claim(Store *store, const Claimant *claimant, Job **job, GError **e
         store->state,
         "SELECT id, fence, stream_id, kind, subject, run_id, confirmed, failures, to_instant(asked_at),"
         " to_instant(now()) - to_instant(failing_since),"
-        " (SELECT true FROM budgets WHERE budgets.stream_id = claim_job.stream_id), wasted_tries, " PG_SKIP_FLUSH
+        " (SELECT true FROM budgets WHERE budgets.stream_id = claim_job.stream_id), wasted_tries, forced, " PG_SKIP_FLUSH
         " FROM claim_job($1, $2, $3::int * interval '1 s', nullif($4, 0), nullif($5, 0), nullif($6, 0))",
         PG_ARGS(claimant->crew, PG_INT(claimant->replica), PG_INT(LEASE_SECONDS), PG_INT(claimant->workers),
                 PG_INT(claimant->per_connection), PG_INT(claimant->per_workspace)),
@@ -43,6 +43,7 @@ gboolean job_claim(Store *store, const Claimant *claimant, Job **job, GError **e
         .failing_for = pg_int(row, 0, 9),
         .has_been_billed = pg_flag(row, 0, 10),
         .wasted_tries = pg_int(row, 0, 11),
+        .forced = pg_flag(row, 0, 12),
         .table_rows = -1,
     };
     return TRUE;
@@ -70,7 +71,7 @@ static gboolean settle_run(Pg *pg, const Job *job, const JobOutcome *outcome, GE
 static PGresult *lock_job(Pg *pg, const Job *job, GError **error)
 {
     return pg_query(pg,
-                    "SELECT again, confirmed,"
+                    "SELECT again, confirmed, forced,"
                     " (SELECT retired FROM entities WHERE stream_id = $3 AND name = $4), " PG_SKIP_FLUSH
                     " FROM jobs"
                     " WHERE (SELECT count(*) FROM (SELECT FROM entities WHERE stream_id = $3"
@@ -90,7 +91,7 @@ static gboolean queue_again(Pg *pg, const Job *job, const JobOutcome *outcome, G
         " failing_since = CASE WHEN $3::text IS NULL THEN NULL WHEN $7 THEN now()"
         "  ELSE coalesce(failing_since, now()) END,"
         " run_id = CASE WHEN NOT $5 THEN run_id END, id = CASE WHEN $8 THEN fresh_number() ELSE id END,"
-        " confirmed = confirmed AND NOT $9, gives_way = $10, wasted_tries = $12,"
+        " confirmed = confirmed AND NOT $9, forced = forced AND NOT $9, gives_way = $10, wasted_tries = $12,"
         " asked_at = CASE WHEN $11 AND NOT again THEN clock_timestamp() ELSE asked_at END,"
         " run_at = clock_timestamp()"
         "  + CASE WHEN to_instant(run_at) > fence THEN 0 ELSE $4::bigint END * interval '1 us'"
@@ -129,15 +130,17 @@ static gboolean fail_comparisons(Pg *pg, const Job *job, const JobOutcome *outco
 
 /* What has happened to a job's row while the job was in hand. */
 typedef struct {
-    gboolean asked_again, confirmed, entity_retired;
+    gboolean asked_again, confirmed, forced, entity_retired;
 } Meanwhile;
 
 static JobOutcome amended(const Job *job, JobOutcome outcome, Meanwhile meanwhile)
 {
-    /* For example, a resync finds the source empty, and is about to be refused, when someone runs a backfill
-     * to say that this is right. That joins the resync's run. The run is done again, now with their word. */
+    /* For example, a resync finds the source empty, and is about to be refused, when someone forces a
+     * backfill to say that this is right. That joins the resync's run. The run is done again, now with their
+     * word. */
     gboolean lacked_confirmation = outcome.error ? outcome.starts_over : job->narrowed;
-    if (meanwhile.confirmed && !job->confirmed && outcome.run_ends && lacked_confirmation)
+    gboolean has_gained_one = (meanwhile.confirmed && !job->confirmed) || (meanwhile.forced && !job->forced);
+    if (has_gained_one && outcome.run_ends && lacked_confirmation)
         return (JobOutcome){.stays = TRUE, .run_state = "queued", .starts_over = TRUE};
     if (job->run_id && outcome.run_ends && meanwhile.entity_retired)
         outcome.stays = FALSE;
@@ -164,8 +167,9 @@ gboolean job_settle(Store *store, const Job *job, const JobOutcome *outcome, GEr
     g_autoptr(PGresult) held = session.pg ? lock_job(session.pg, job, error) : NULL;
     if (!held || PQntuples(held) == 0)
         return held != NULL;
-    JobOutcome final =
-        amended(job, *outcome, (Meanwhile){pg_flag(held, 0, 0), pg_flag(held, 0, 1), pg_flag(held, 0, 2)});
+    JobOutcome final = amended(
+        job, *outcome,
+        (Meanwhile){pg_flag(held, 0, 0), pg_flag(held, 0, 1), pg_flag(held, 0, 2), pg_flag(held, 0, 3)});
     return record_outcome(session.pg, job, &final, error) && pg_end(session.pg, TRUE, error);
 }
 

@@ -28,7 +28,8 @@ struct Job {
     const JobKind *kind;
     char *stream_id, *subject;
     gint64 run_id;            /* 0 unless it is a read */
-    gboolean confirmed;       /* a person asked for it, and so allows what a guard would refuse */
+    gboolean confirmed;       /* a person asked for it, so it reads everything and may rebuild its table */
+    gboolean forced;          /* they allowed it to remove most or all rows too */
     gboolean has_been_billed; /* its stream has */
     gint64 failures;          /* in a row */
     gint64 failing_for;       /* microseconds from the first of them to this claim */

@@ -225,7 +225,7 @@ def test_a_gap_of_unknown_cause_does_not_empty_a_table_unasked(lab):
     look_again(lab)
     eventually(lambda: "confirm with" in (lab.status()["entities"][0]["lastFailureError"] or ""))
     assert lab.destination.count("out.t") == 3
-    lab.backfill()
+    lab.backfill(force=True)
     assert lab.destination.count("out.t") == 0
 
 

@@ -240,8 +240,8 @@ def test_a_renamed_label_in_a_key_waits_for_a_backfill_and_doubles_no_row(lab):
     lab.push(sync={"mode": "incremental"})
     lab.run()
     lab.source.sql(RENAME)
-    assert "`weir sync backfill`" in lab.run(ok=False)[0]["error"]
-    lab.backfill()
+    assert "`weir sync backfill --force`" in lab.run(ok=False)[0]["error"]
+    lab.backfill(force=True)
     lab.run()
     assert lab.destination.column("SELECT id FROM out.t ORDER BY 1") == ["fine", "sad"]
 
@@ -255,8 +255,8 @@ def test_a_label_that_is_renamed_in_the_middle_of_a_first_load_doubles_no_row(la
     lab.run(ok=False)
     lab.destination.sql("DROP TRIGGER halt ON out.t")
     lab.source.sql(RENAME)
-    assert "`weir sync backfill`" in lab.run(ok=False)[0]["error"]
-    lab.backfill()
+    assert "`weir sync backfill --force`" in lab.run(ok=False)[0]["error"]
+    lab.backfill(force=True)
     assert lab.destination.column("SELECT id FROM out.t ORDER BY 1") == ["fine", "sad"]
 
 
@@ -269,9 +269,9 @@ def test_a_new_currency_in_a_key_doubles_no_row(lab):
     set_on(lab.source, "lc_monetary = 'ja_JP.UTF-8'")
     lab.source.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()")
     errors = {run["entity"]: run["error"] for run in lab.run(ok=False)}
-    assert "`weir sync backfill`" in errors["public.t"] and "`resync.sweep_deletes`" in errors["public.history"]
+    assert "`weir sync backfill --force`" in errors["public.t"] and "`resync.sweep_deletes`" in errors["public.history"]
     assert lab.destination.count("out.t") == 2
-    lab.backfill(ok=False)
+    lab.backfill(ok=False, force=True)
     assert lab.destination.column("SELECT k FROM out.t ORDER BY n") == [1500, 0]
     lab.push(**keys, resync={"sweep_deletes": True})
     lab.run()

@@ -197,7 +197,7 @@ def test_a_backfill_that_joins_a_resync_keeps_its_confirmation(lab):
         lab.source.sql("CREATE OR REPLACE VIEW v AS SELECT id FROM t UNION ALL SELECT 0 WHERE NOT pass()")
         resync_now(lab)
         eventually(lambda: hung_sessions(lab.source))
-        runs = lab.weir.queue(lab.slug, "backfill")
+        runs = lab.weir.queue(lab.slug, "backfill", force=True)
         assert [(run["status"], run["manual"]) for run in lab.weir.runs(runs)] == [("running", False)]
     lab.weir.wait(runs)
     assert lab.destination.count("out.v") == 0

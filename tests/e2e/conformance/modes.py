@@ -144,7 +144,8 @@ class Modes:
             site.source.sql(damage)
             assert said in site.run(ok=False)[0]["error"]
             assert warehouse.rows("v", "id") == [(2,), (3,), (6,)]
-        site.backfill()
+        assert "--force" in site.backfill(ok=False)[0]["error"] and len(warehouse.rows("v", "id")) == 3
+        site.weir.cli("sync", "backfill", site.slug, "--force", "--wait")
         assert warehouse.rows("v", "id") == []
 
     def test_a_change_of_key_rebuilds_the_table(self, site, warehouse):

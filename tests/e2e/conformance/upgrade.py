@@ -133,9 +133,9 @@ def money_that_tells_rows_apart(site, warehouse, **_):
     errors = {run["entity"]: run["error"] for run in site.run(ok=warehouse.connector == "postgres")}
     assert len(warehouse.records("by_price")) == len(warehouse.records("paid")) == 1
     if warehouse.connector != "postgres":
-        assert "`weir sync backfill`" in errors["public.by_price"] and "rename or drop the table" in errors["public.paid"]
+        assert "`weir sync backfill --force`" in errors["public.by_price"] and "rename or drop the table" in errors["public.paid"]
         warehouse.drop("paid")
-    site.backfill()
+    site.backfill(force=True)
     assert [Decimal(price) for price, in warehouse.rows("by_price", "price")] == [15] and len(warehouse.records("paid")) == 1
 
 

@@ -115,8 +115,8 @@ class Controller:
     def status(self, slug):
         return self.api("GET", f"/flows/{slug}?executions=50")
 
-    def queue(self, slug, kind="run", entities=()):
-        return self.api("POST", f"/flows/{slug}/{kind}", {"entities": list(entities)})["runIds"]
+    def queue(self, slug, kind="run", entities=(), **more):
+        return self.api("POST", f"/flows/{slug}/{kind}", {"entities": list(entities), **more})["runIds"]
 
     def runs(self, ids):
         return self.api("POST", "/runs/lookup", {"ids": ids})["runs"]
@@ -132,8 +132,8 @@ class Controller:
         """A poll, or the first backfill. It joins a run that is under way."""
         return self.wait(self.queue(slug, "run", entities), ok)
 
-    def backfill(self, slug, ok=True, entities=()):
-        return self.wait(self.queue(slug, "backfill", entities), ok)
+    def backfill(self, slug, ok=True, entities=(), force=False):
+        return self.wait(self.queue(slug, "backfill", entities, **{"force": True} if force else {}), ok)
 
     def settle(self):
         """Waits until teardowns, subscriptions and the like are done."""

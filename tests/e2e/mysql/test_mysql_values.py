@@ -307,9 +307,9 @@ def test_a_key_whose_values_change_waits_for_a_backfill(lab, shop):
     lab.run()
     for name, (_, _, kind) in keys.items():
         shop.sql(f"ALTER TABLE {name} MODIFY id {kind}")
-    stopped = {run["entity"].split(".")[1] for run in lab.run(ok=False) if "`weir sync backfill`" in (run["error"] or "")}
+    stopped = {run["entity"].split(".")[1] for run in lab.run(ok=False) if "`weir sync backfill --force`" in (run["error"] or "")}
     assert stopped == {"rounded", "padded", "whole"} and all(len(ids(lab, name)) == 1 for name in keys)
-    lab.backfill()
+    lab.backfill(force=True)
     assert {name: ids(lab, name) for name in keys} == {name: list(shop.sql(f"SELECT id FROM {name}")[0]) for name in keys}
 
 
@@ -318,7 +318,7 @@ def test_a_querys_key_whose_values_change_waits_too(lab, shop):
     push_query(lab, "SELECT id FROM t", conflict={"key_columns": ["id"]})
     lab.run()
     shop.sql("ALTER TABLE t MODIFY id decimal(5,1)")
-    assert "`weir sync backfill`" in lab.run(ok=False)[0]["error"]
+    assert "`weir sync backfill --force`" in lab.run(ok=False)[0]["error"]
 
 
 def test_of_keys_that_are_the_same_in_utf8_one_lands_and_the_others_are_rejected(lab, shop):
