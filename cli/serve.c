@@ -12,6 +12,7 @@
 #include "core/network.h"
 #include "core/private_file.h"
 #include "streams/queue/kinds.h"
+#include "streams/store/connections.h"
 #include "streams/store/connections_file.h"
 #include "streams/store/webhooks.h"
 
@@ -173,7 +174,8 @@ static gboolean open_for_business(Serving *serving, GError **error)
     controller->dashboard_url = serving->dashboard_url =
         url_flag(serving, "dashboard-url", controller->store->public_url);
     controller->intake = intake_new(controller->store);
-    if (!controller->owner_token || !webhooks_follow_url(controller->store, error))
+    if (!controller->owner_token || !webhooks_follow_url(controller->store, error) ||
+        !connections_review_tls(controller->store, error))
         return FALSE;
     reconciler_start(controller->reconciler);
     serving->working.scheduled = TRUE;

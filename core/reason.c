@@ -85,6 +85,9 @@ static const ReasonRow ROWS[REASON_COUNT] = {
                          "let Weir reach that server, or drop there what the message names"},
     [REASON_HELD] = {"held", HEALTH_ATTENTION, 0, "A change to the flow, or its teardown, waits for approval",
                      "see it with `weir status`, then run `weir approve` or revert the commit"},
+    [REASON_UNVERIFIED] =
+        {"unverified", HEALTH_ATTENTION, 0, "A connection from release 0.1.0 does not verify its server",
+         "state a TLS mode in its address, with `weir connection update` or in the connections file"},
     [REASON_BUDGET] = {"budget", HEALTH_ATTENTION, 0,
                        "The flow's daily budget does not keep up with its changes",
                        "raise `destination.daily_budget`, or partition its large tables"},

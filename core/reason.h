@@ -58,6 +58,7 @@ typedef enum {
     REASON_HELD,
     REASON_QUEUED,
     REASON_BUDGET,
+    REASON_UNVERIFIED,
 
     REASON_COUNT,
 } ReasonKind;

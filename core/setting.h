@@ -1,6 +1,7 @@
 /* The settings that a driver takes in a connection's `config`. Every value is a JSON string. */
 #pragma once
 
+#include "core/address.h"
 #include "core/json.h"
 
 /* A list of settings ends with a NULL name. */
@@ -10,6 +11,7 @@ typedef struct {
     gboolean required;
     gboolean secret;     /* kept only in the secret store and never shown */
     gboolean identifies; /* with another value, the connection leads somewhere else; see core/landmarks.h */
+    const AddressRule *address; /* for a database's `url` */
 } Setting;
 
 #define READ_ONLY_SETTING                                                                                    \

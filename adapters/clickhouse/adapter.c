@@ -127,7 +127,8 @@ static gboolean forget(Destination *destination, const Target *target, GError **
 }
 
 static const Setting SETTINGS[] = {
-    {"url", "https://USER:PASSWORD@HOST:PORT of the HTTP interface", .required = TRUE, .secret = TRUE},
+    {"url", "https://USER:PASSWORD@HOST:PORT of the HTTP interface", .required = TRUE, .secret = TRUE,
+     .address = &(const AddressRule){.sees_password_request = FALSE}},
     READ_ONLY_SETTING,
     {0},
 };

@@ -269,7 +269,8 @@ static gboolean forget(Destination *destination, const Target *target, GError **
 }
 
 static const Setting SETTINGS[] = {
-    {"url", "mongodb://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE},
+    {"url", "mongodb://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE,
+     .address = &MONGO_ADDRESS_RULE},
     READ_ONLY_SETTING,
     {0},
 };

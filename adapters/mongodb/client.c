@@ -16,7 +16,11 @@ gboolean mongo_fail(const bson_error_t *cause, GError **error)
                        "MongoDB refused the login; check the user, password and authSource in the"
                        " connection's `url`");
     if (cause->domain != MONGOC_ERROR_SERVER && cause->domain != MONGOC_ERROR_WRITE_CONCERN) {
-        fail_as(error, ERROR_TRANSIENT, "MongoDB could not be reached: %s", cause->message);
+        fail_as(
+            error, ERROR_TRANSIENT, "MongoDB could not be reached: %s%s", cause->message,
+            strstr(cause->message, "TLS")
+                ? "; for a private authority add `tlsCAFile=PATH` to the url, or `tls=false` to go without TLS"
+                : "");
         return fail_because(error, REASON_UNREACHABLE);
     }
     if (cause->code == CODE_UNAUTHORIZED)
@@ -52,6 +56,28 @@ static mongoc_uri_t *parse_url(const char *url, GError **error)
     mongoc_write_concern_destroy(majority);
     return uri;
 }
+
+/* An address that starts with mongodb+srv, or has any of TLS's options, turns it on. */
+static char *exposed_servers(const char *url)
+{
+    g_autoptr(mongoc_uri_t) uri = parse_url(url, NULL);
+    if (!uri || mongoc_uri_get_tls(uri) || mongoc_uri_has_option(uri, MONGOC_URI_TLS))
+        return NULL;
+    g_autoptr(GString) servers = g_string_new(NULL);
+    gboolean is_exposed = FALSE;
+    for (const mongoc_host_list_t *server = mongoc_uri_get_hosts(uri); server; server = server->next) {
+        is_exposed |= !host_is_this_machine(server->host);
+        g_string_append_printf(servers, "%s ", server->host_and_port);
+    }
+    return is_exposed ? g_strdup(servers->str) : NULL;
+}
+
+static char *with_verification(const char *url)
+{
+    return url_with_parameter(url, "tls=true");
+}
+
+const AddressRule MONGO_ADDRESS_RULE = {exposed_servers, with_verification, .sees_password_request = FALSE};
 
 static gboolean check_database(const char *name, GError **error)
 {

@@ -4,6 +4,7 @@
 #include <mongoc/mongoc.h>
 
 #include "adapters/target.h"
+#include "core/address.h"
 #include "core/error.h"
 #include "core/host.h"
 
@@ -25,6 +26,8 @@ typedef struct {
 } Mongo;
 
 /* Before any other use of libmongoc. It may be called again, from any thread. */
+extern const AddressRule MONGO_ADDRESS_RULE;
+
 void mongo_start_library(void);
 /* `database` may be NULL, for the URL's. */
 gboolean mongo_open(Destination *destination, const json_t *config, const char *database, const Host *host,

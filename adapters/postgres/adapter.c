@@ -1,5 +1,6 @@
 /* The PostgreSQL driver's entry points. */
 #include "adapters/postgres/writer.h"
+#include "core/pg/address.h"
 #include "core/pg/landmarks.h"
 #include "core/pg/locks.h"
 
@@ -24,7 +25,8 @@ static gboolean open_destination(Destination *base, const json_t *config, const 
                                        PG_PATIENCE_DATA,
                                        OLDEST_MAJOR,
                                        host,
-                                       .moves_rows = TRUE};
+                                       .moves_rows = TRUE,
+                                       .needs_password = json_flag(config, CONFIG_NEEDS_PASSWORD)};
     destination->pg = pg_connect_with_lookout(&destination->options, error);
     return destination->pg != NULL;
 }
@@ -287,7 +289,8 @@ static gboolean forget(Destination *destination, const Target *target, GError **
 }
 
 static const Setting SETTINGS[] = {
-    {"url", "postgresql://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE},
+    {"url", "postgresql://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE,
+     .address = &PG_ADDRESS_RULE},
     {0},
 };
 

@@ -61,7 +61,10 @@ static json_t *save(const OperationCall *call, const ConnectionSpec *spec, gbool
     gboolean awaits = connection_awaits_secret(call->store, spec),
              check = json_flag(call->input, "check") && !awaits;
     g_autofree char *tried_as = may_replace ? g_strdup(spec->id) : renewals_draft_id(spec->name);
-    if (check && !connection_try(call->store, tried_as, spec->connector, spec->config, error)) {
+    g_autoptr(json_t) config = connection_config_to_try(call->store, spec, may_replace, error);
+    if (!config)
+        return NULL;
+    if (check && !connection_try(call->store, tried_as, spec->connector, config, error)) {
         fail_context(error, "connection `%s` does not work, so it was not saved", spec->name);
         return NULL;
     }
@@ -84,6 +87,11 @@ static json_t *save(const OperationCall *call, const ConnectionSpec *spec, gbool
     return saved;
 }
 
+static gboolean is_from_owner(const OperationCall *call)
+{
+    return call->caller->role == ROLE_OWNER && call->caller->may_write;
+}
+
 HANDLER(create_connection)
 {
     const json_t *input = call->input;
@@ -93,7 +101,8 @@ HANDLER(create_connection)
                            json_text(input, "connector"),
                            json_text(input, "description"),
                            config,
-                           .may_await = TRUE};
+                           .may_await = TRUE,
+                           .from_member = !is_from_owner(call)};
     return save(call, &spec, FALSE, error);
 }
 
@@ -159,7 +168,8 @@ HANDLER(update_connection)
                            json_text(connection, "connector"),
                            description ? description : json_text(connection, "description"),
                            config,
-                           .may_await = !json_flag(connection, "active")};
+                           .may_await = !json_flag(connection, "active"),
+                           .from_member = !is_from_owner(call)};
     return check_redirection(call->store, connection, before, config, given, error)
                ? save(call, &spec, TRUE, error)
                : NULL;

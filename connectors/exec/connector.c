@@ -145,11 +145,11 @@ static Setting *list_settings(const Program *program)
 {
     GArray *settings = g_array_new(TRUE, TRUE, sizeof(Setting));
     FOR_EACH(const ProgramSetting, own, program->settings)
-        g_array_append_vals(
-            settings,
-            &(Setting){own->name, own->description, own->required, own->secret,
-                       setting_identifies(own->identifies, own->name, own->required, own->secret)},
-            1);
+        g_array_append_vals(settings,
+                            &(Setting){own->name, own->description, own->required, own->secret,
+                                       .identifies = setting_identifies(own->identifies, own->name,
+                                                                        own->required, own->secret)},
+                            1);
     return (Setting *)g_array_free(settings, FALSE);
 }
 

@@ -138,11 +138,11 @@ static Setting *list_settings(const Manifest *manifest)
 {
     GArray *settings = g_array_new(TRUE, TRUE, sizeof(Setting));
     FOR_EACH(SettingSpec, spec, manifest->settings)
-        g_array_append_vals(
-            settings,
-            &(Setting){spec->name, spec->description, spec->required, spec->secret,
-                       setting_identifies(spec->identifies, spec->name, spec->required, spec->secret)},
-            1);
+        g_array_append_vals(settings,
+                            &(Setting){spec->name, spec->description, spec->required, spec->secret,
+                                       .identifies = setting_identifies(spec->identifies, spec->name,
+                                                                        spec->required, spec->secret)},
+                            1);
     const TokenSpec *token = manifest->token;
     if (manifest_makes_requests(manifest)) {
         add_setting(settings, "base_url", "The address of the API",

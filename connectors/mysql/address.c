@@ -54,6 +54,7 @@ static gboolean find_tls_mode(const char *typed, TlsMode *mode)
 
 static gboolean read_tls_mode(MariaAddress *address, const char *mode, GError **error)
 {
+    address->states_tls = mode || address->ca_path;
     address->tls = address->ca_path ? TLS_VERIFY_IDENTITY : TLS_PREFERRED;
     if (mode && !find_tls_mode(mode, &address->tls))
         return fail_as(error, ERROR_INVALID,
@@ -145,3 +146,17 @@ void maria_address_free(MariaAddress *address)
     g_free(address->key_path);
     g_free(address);
 }
+
+static char *exposed_servers(const char *url)
+{
+    g_autoptr(MariaAddress) address = maria_address_parse(url, NULL);
+    gboolean is_exposed = address && !address->states_tls && !host_is_this_machine(address->host);
+    return is_exposed ? g_strdup_printf("%s %u", address->host, address->port) : NULL;
+}
+
+static char *with_verification(const char *url)
+{
+    return url_with_parameter(url, "ssl-mode=verify_identity");
+}
+
+const AddressRule MARIA_ADDRESS_RULE = {exposed_servers, with_verification, .sees_password_request = FALSE};

@@ -1,7 +1,7 @@
 /* A connection's `url`, taken apart. */
 #pragma once
 
-#include <glib.h>
+#include "core/address.h"
 
 typedef enum { TLS_DISABLED, TLS_PREFERRED, TLS_REQUIRED, TLS_VERIFY_CA, TLS_VERIFY_IDENTITY } TlsMode;
 
@@ -10,8 +10,11 @@ typedef struct {
     char *host, *user, *password, *database;
     guint port;
     TlsMode tls;
+    gboolean states_tls; /* by ssl-mode or ssl-ca */
     char *ca_path, *certificate_path, *key_path;
 } MariaAddress;
+
+extern const AddressRule MARIA_ADDRESS_RULE;
 
 /* Errors quote no part of the URL: in a malformed one, any part may be a piece of the password. */
 MariaAddress *maria_address_parse(const char *url, GError **error);

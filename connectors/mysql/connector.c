@@ -1,5 +1,6 @@
 #include "connectors/mysql/connector.h"
 
+#include "connectors/mysql/address.h"
 #include "connectors/mysql/catalog.h"
 #include "connectors/mysql/locks.h"
 #include "connectors/mysql/query.h"
@@ -15,8 +16,8 @@ typedef struct {
 } MariaSource;
 
 static const Setting SETTINGS[] = {
-    {"url", "mysql://USER:PASSWORD@HOST:PORT/DATABASE, with ?ssl-mode=verify_identity for checked TLS",
-     .required = TRUE, .secret = TRUE},
+    {"url", "mysql://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE,
+     .address = &MARIA_ADDRESS_RULE},
     {"read_only", "true says that no flow may write to this connection, as none can", .required = FALSE},
     {0},
 };

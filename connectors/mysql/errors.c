@@ -86,6 +86,9 @@ gboolean maria_report(guint number, const char *state, const char *message, GErr
                        " or ssl-mode=verify_ca to check only its authority");
     /* A connection that drops during the handshake has the same number. */
     if (number == CR_SSL_CONNECTION_ERROR && (strstr(clean, "certificate") || strstr(clean, "is required")))
-        return fail_as(error, ERROR_INVALID, "%s; check the url's host, ssl-mode and ssl-ca", clean);
+        return fail_as(
+            error, ERROR_INVALID,
+            "%s; for a private authority add `ssl-ca=PATH` to the url, or `ssl-mode=disabled` to go without TLS",
+            clean);
     return fail_as(error, code_for(number, state), "%s (error %u)", clean, number);
 }

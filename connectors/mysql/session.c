@@ -141,7 +141,7 @@ static gboolean log_in(Maria *db, const MariaAddress *address, const char *datab
         return maria_fail(db, NULL, error);
     if (address->tls >= TLS_REQUIRED && !mysql_get_ssl_cipher(db->mysql))
         return fail_as(error, ERROR_INVALID,
-                       "the server offers no TLS; turn it on there, or change ssl-mode");
+                       "the server offers no TLS; turn it on there, or set `ssl-mode=disabled` in the url");
     prepare_socket(mysql_get_socket(db->mysql)); /* logging in resets the timeouts */
     return TRUE;
 }

@@ -8,13 +8,15 @@
 #include "connectors/postgres/query.h"
 #include "connectors/postgres/table.h"
 #include "core/error.h"
+#include "core/pg/address.h"
 #include "core/pg/landmarks.h"
 #include "core/pg/locks.h"
 
 enum { OLDEST_MAJOR = 13 };
 
 static const Setting SETTINGS[] = {
-    {"url", "postgresql://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE},
+    {"url", "postgresql://USER:PASSWORD@HOST:PORT/DATABASE", .required = TRUE, .secret = TRUE,
+     .address = &PG_ADDRESS_RULE},
     READ_ONLY_SETTING,
     {0},
 };
@@ -49,6 +51,7 @@ static Source *open_source(const Connector *connector, const json_t *config, con
     *source = (PostgresSource){{connector},        host, NULL, g_strdup(json_text(config, "url")),
                                g_strdup(database), FALSE};
     PgOptions options = options_for(source, host);
+    options.needs_password = json_flag(config, CONFIG_NEEDS_PASSWORD);
     source->pg = pg_connect_with_lookout(&options, error);
     return source->pg && currency_adopt(source->pg, &source->hides_currency, error) ? g_steal_pointer(&base)
                                                                                     : NULL;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/pg/address.h"
 #include "core/pg/pooler.h"
 #include "core/pg/quote.h"
 
@@ -72,6 +73,13 @@ static gboolean fail_refused(const Pg *pg, GError **error)
                        " point the connection at the server itself");
     g_autoptr(GError) refusal = NULL;
     pg_fail(pg, &refusal);
+    if (g_regex_match_simple(
+            "certificate verify failed|does not match host name|root certificate file|does not support SSL",
+            message, 0, 0))
+        return fail_as(
+            error, ERROR_INVALID,
+            "%s; for a private authority add `sslrootcert=PATH` to the address, or `sslmode=disable` to go without TLS",
+            refusal->message);
     refusal->code = code_for_refusal(message);
     return fail_with(error, &refusal);
 }
@@ -89,6 +97,7 @@ static Pg *log_in(const PgOptions *options, GError **error)
         {"password", options->from_operator ? NULL : "none given"},
         {"dbname", options->url},
         {"dbname", options->database},
+        {"sslrootcert", pg_address_system_roots(options->url)},
         {"client_encoding", "UTF8"},
         {"passfile", options->from_operator ? NULL : "/dev/null/none"},
         {"replication", options->replication ? "database" : NULL},
@@ -103,6 +112,10 @@ static Pg *log_in(const PgOptions *options, GError **error)
         fail_refused(pg, error);
         return NULL;
     }
+    if (options->needs_password && !PQconnectionUsedPassword(pg_raw(pg)))
+        return fail_null(
+            error, ERROR_DENIED,
+            "the server let the controller in without asking for the password; make it ask, or have an owner add this connection");
     int major = pg_major(pg);
     if (major < options->oldest_major)
         return fail_null(error, ERROR_INVALID, "the server is PostgreSQL %d; this needs %d or later", major,

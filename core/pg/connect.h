@@ -19,9 +19,10 @@ typedef struct {
     guint patience;
     int oldest_major;
     const Host *host;
-    gboolean moves_rows;    /* its statements and transactions last as long as the other end needs */
-    gboolean replication;   /* for logical replication, which takes only scripts */
-    gboolean from_operator; /* only such an address may use PGPASSWORD or a password file */
+    gboolean moves_rows;     /* its statements and transactions last as long as the other end needs */
+    gboolean replication;    /* for logical replication, which takes only scripts */
+    gboolean from_operator;  /* only such an address may use PGPASSWORD or a password file */
+    gboolean needs_password; /* as CONFIG_NEEDS_PASSWORD says */
 } PgOptions;
 
 Pg *pg_connect(const PgOptions *options, GError **error);

@@ -44,6 +44,9 @@ CREATE INDEX ON streams (id) WHERE paused;
 CREATE INDEX ON streams (id) WHERE webhook_open AND webhook_state <> 'active';
 CREATE INDEX ON streams (id) WHERE definition ? 'freshness';
 
+ALTER TABLE connections ADD lacks_tls boolean;  -- see streams/store/safeguards.h. NULL until it has been looked at
+CREATE INDEX ON connections (id) WHERE lacks_tls;
+
 ALTER TABLE workspace ADD held_since timestamptz NOT NULL DEFAULT now();
 
 ALTER TABLE jobs
@@ -207,6 +210,11 @@ FROM jobs j, LATERAL (SELECT received FROM inbox WHERE stream_id = j.stream_id C
 WHERE kind = 'parked-events' AND (SELECT rebuild FROM entities WHERE stream_id = j.stream_id AND name = j.subject)
   AND (SELECT true FROM jobs WHERE stream_id = j.stream_id AND (kind = 'start' OR kind = 'backfill' AND subject = j.subject)
        LIMIT 1) IS NULL
+
+UNION ALL
+SELECT s.id, NULL, 'tls', 'unverified', format('connection `%s` sends its password to a server that is not verified', c.name),
+    from_instant(c.revision), NULL, false
+FROM connections c JOIN streams s ON c.id IN (source_id, destination_id) WHERE lacks_tls
 
 UNION ALL  -- set-aside events
 SELECT n.stream_id, NULL, 'inbox', 'set-aside',

@@ -9,6 +9,7 @@
 #include "streams/store/jobs.h"
 #include "streams/store/owners.h"
 #include "streams/store/renewals.h"
+#include "streams/store/safeguards.h"
 
 #define SHOWN                                                                                                \
     "SELECT id, name, name AS \"displayName\", connector, connector AS type, description, settings, status," \
@@ -130,7 +131,7 @@ json_t *connection_config(Store *store, const char *id, gboolean even_partial, G
         return fail_null(
             error, ERROR_INVALID,
             "it is waiting for its secret; enter that in the dashboard, or with `weir connection update`");
-    return json_incref(config);
+    return even_partial ? json_incref(config) : safeguards_config(sealed);
 }
 
 static gboolean check_name(const char *what, const char *name, GError **error)
@@ -226,15 +227,59 @@ static char *choose_id(Pg *pg, const ConnectionSpec *spec, gboolean may_replace,
     return g_strdup(id);
 }
 
-static gboolean seal_config(Store *store, Pg *pg, const char *id, const char *connector, const json_t *config,
-                            gboolean *changed, GError **error)
+/* What to store for it. `before` is what is stored, or NULL. */
+static json_t *sealed_form(const ConnectionSpec *spec, const Setting *settings, const json_t *before,
+                           GError **error)
+{
+    g_autofree char *connector = g_ascii_strdown(spec->connector, -1);
+    g_autoptr(json_t) given = json_pack("{ss sO}", "connector", connector, "config", spec->config);
+    return safeguards_add(settings, given, before, spec->from_member, error);
+}
+
+json_t *connection_config_to_try(Store *store, const ConnectionSpec *spec, gboolean replaces, GError **error)
+{
+    Drivers drivers;
+    g_autofree char *owner = owner_of(spec->id);
+    g_autoptr(json_t) before = replaces ? vault_get(store->vault, owner, error) : json_object();
+    g_autoptr(json_t) sealed = before && drivers_find(store, spec->connector, &drivers, error)
+                                   ? sealed_form(spec, drivers.settings, before, error)
+                                   : NULL;
+    return sealed ? safeguards_config(sealed) : NULL;
+}
+
+typedef struct {
+    gboolean changed, lacks_tls;
+} Sealing;
+
+static gboolean seal_config(Store *store, Pg *pg, const char *id, const ConnectionSpec *spec,
+                            const Setting *settings, Sealing *sealing, GError **error)
 {
     g_autofree char *owner = owner_of(id);
-    g_autoptr(json_t) sealed = json_pack("{ss sO}", "connector", connector, "config", config);
     g_autoptr(json_t) before = vault_get(store->vault, owner, error);
-    *changed = !json_equal(before, sealed);
-    return before && (!*changed || (former_logs_add(store, pg, id, before, error) &&
-                                    vault_put(store->vault, owner, sealed, error)));
+    g_autoptr(json_t) sealed = before ? sealed_form(spec, settings, before, error) : NULL;
+    *sealing = (Sealing){!json_equal(before, sealed), safeguards_lack_tls(settings, sealed)};
+    return sealed && (!sealing->changed || (former_logs_add(store, pg, id, before, error) &&
+                                            vault_put(store->vault, owner, sealed, error)));
+}
+
+gboolean connections_review_tls(Store *store, GError **error)
+{
+    g_autoptr(PGresult) rows = pool_query(
+        store->state, "SELECT id, connector FROM connections WHERE lacks_tls IS NULL", PG_NO_ARGS, error);
+    for (int row = 0; rows && row < PQntuples(rows); row++) {
+        Drivers drivers;
+        g_autofree char *owner = owner_of(pg_text(rows, row, 0));
+        g_autoptr(json_t) sealed = vault_get(store->vault, owner, NULL);
+        /* One that cannot be opened now is looked at again at the next start. */
+        if (!sealed || !drivers_look_up(store, pg_text(rows, row, 1), &drivers, NULL))
+            continue;
+        if (!pool_run(store->state,
+                      "UPDATE connections SET lacks_tls = $2 WHERE id = $1 AND lacks_tls IS NULL",
+                      PG_ARGS(pg_text(rows, row, 0), PG_BOOL(safeguards_lack_tls(drivers.settings, sealed))),
+                      error))
+            return FALSE;
+    }
+    return rows != NULL;
 }
 
 /* Sets what a connection of a workspace's connector shows. `own` and `from_environment` may be NULL. */
@@ -294,26 +339,27 @@ json_t *connection_save(Store *store, const ConnectionSpec *spec, gboolean may_r
     g_autofree char *settings_text = json_to_text(settings);
     g_auto(Session) session = pool_transaction(store->state, error);
     g_autofree char *id = session.pg ? choose_id(session.pg, spec, may_replace, error) : NULL;
-    gboolean changed = FALSE;
+    Sealing sealing = {0};
     gboolean ok =
-        id && seal_config(store, session.pg, id, connector, spec->config, &changed, error) &&
+        id && seal_config(store, session.pg, id, spec, drivers.settings, &sealing, error) &&
         renewals_adopt(store, id, spec->name, error) &&
-        pg_run(session.pg,
-               "WITH outdated AS (UPDATE catalogs SET refreshed_at = 'epoch' WHERE connection_id = $1 AND $6)"
-               " INSERT INTO connections AS c (id, name, connector, description, settings, status)"
-               " VALUES ($1, $2, $3, $4, $5, $7) ON CONFLICT (id) DO UPDATE SET name = $2, description = $4,"
-               "  settings = $5, revision = c.revision + $6::int, facts_version = c.facts_version + 1,"
-               "  status = CASE WHEN $6 THEN $7 ELSE c.status END, error = CASE WHEN NOT $6 THEN c.error END",
-               PG_ARGS(id, spec->name, connector, spec->description, settings_text, PG_BOOL(changed),
-                       awaits ? "awaiting_key" : "pending"),
-               error) &&
+        pg_run(
+            session.pg,
+            "WITH outdated AS (UPDATE catalogs SET refreshed_at = 'epoch' WHERE connection_id = $1 AND $6)"
+            " INSERT INTO connections AS c (id, name, connector, description, settings, status, lacks_tls)"
+            " VALUES ($1, $2, $3, $4, $5, $7, $8) ON CONFLICT (id) DO UPDATE SET name = $2, description = $4, lacks_tls = $8,"
+            "  settings = $5, revision = c.revision + $6::int, facts_version = c.facts_version + 1,"
+            "  status = CASE WHEN $6 THEN $7 ELSE c.status END, error = CASE WHEN NOT $6 THEN c.error END",
+            PG_ARGS(id, spec->name, connector, spec->description, settings_text, PG_BOOL(sealing.changed),
+                    awaits ? "awaiting_key" : "pending", PG_BOOL(sealing.lacks_tls)),
+            error) &&
         (!is_own ||
          record_secrecy(session.pg, id, drivers.stored.own, spec->config, spec->from_environment, error)) &&
         pg_end(session.pg, TRUE, error);
     session_clear(&session);
     ok = ok && (!drivers.adapter ||
                 streams_follow_read_only(store, id, spec->name, settings_are_read_only(settings), error));
-    if (!ok || (changed && !jobs_retry_now(store, id, error)))
+    if (!ok || (sealing.changed && !jobs_retry_now(store, id, error)))
         return NULL;
     return connection_find(store, id, error);
 }

@@ -14,6 +14,7 @@ typedef struct {
      * apart, so its connections may name a workspace's connector, or settings of one, that are not applied
      * yet. */
     const json_t *from_environment;
+    gboolean from_member; /* and not from an owner or the connections file; see safeguards.h */
 } ConnectionSpec;
 
 /* Connections are shown as {"id", "name", "connector", "description", "settings", "status", "error"}. */
@@ -38,6 +39,10 @@ json_t *connection_config(Store *store, const char *id, gboolean even_partial, G
 /* Checks a spec without storing it. */
 gboolean connection_check_spec(Store *store, const ConnectionSpec *spec, GError **error);
 gboolean connection_awaits_secret(Store *store, const ConnectionSpec *spec);
+/* The config that it would be opened with once it is saved. */
+json_t *connection_config_to_try(Store *store, const ConnectionSpec *spec, gboolean replaces, GError **error);
+/* Finds out which connections of release 0.1.0 do not verify their servers. */
+gboolean connections_review_tls(Store *store, GError **error);
 /* Creates the connection or, with `may_replace`, makes the one of that id or name equal to the spec. */
 json_t *connection_save(Store *store, const ConnectionSpec *spec, gboolean may_replace, GError **error);
 /* Works out again which settings may be shown, where a workspace's connector has changed. */

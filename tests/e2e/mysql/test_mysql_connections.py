@@ -7,26 +7,14 @@ import threading
 
 import pytest
 
+from harness.certificates import certificates
 from harness.mysql import PASSWORD, USER, MySQL, chosen_versions
-from harness.tools import run
 from mysql.flows import ids, push_query
 
 
 @pytest.fixture(scope="module")
 def tls(tmp_path_factory):
-    """A folder of NAME.pem and NAME.key. `authority` signed `server`, which names localhost, and `client`."""
-    folder = tmp_path_factory.mktemp("tls")
-
-    def certify(name, *options):
-        run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", f"{name}.key", "-out", f"{name}.pem",
-            "-subj", f"/CN={name}", *options, cwd=folder)
-
-    signed = ["-CA", "authority.pem", "-CAkey", "authority.key", "-addext", "basicConstraints=CA:FALSE"]
-    certify("authority")
-    certify("stranger")
-    certify("server", *signed, "-addext", "subjectAltName=DNS:localhost")
-    certify("client", *signed)
-    return folder
+    return certificates(tmp_path_factory.mktemp("tls"), "DNS:localhost")
 
 
 @pytest.fixture(scope="module", params=chosen_versions())

@@ -24,8 +24,8 @@ def mongod():
 class MongoDB:
     """Keeps its files in `directory`. The user `writer` has only the readWrite role. Use it in a `with`."""
 
-    def __init__(self, directory, replica_set=False):
-        self.replica_set = replica_set
+    def __init__(self, directory, replica_set=False, addresses="127.0.0.1", options=()):
+        self.replica_set, self.addresses, self.options = replica_set, addresses, options
         self.directory, self.port, self.numbers = Path(directory), free_port(), itertools.count(1)
 
     def _replication(self):
@@ -40,7 +40,7 @@ class MongoDB:
     def __enter__(self):
         self.directory.mkdir(parents=True, exist_ok=True)
         self.process = subprocess.Popen(
-            [mongod(), "--dbpath", self.directory, "--bind_ip", "127.0.0.1", "--port", str(self.port),
+            [mongod(), "--dbpath", self.directory, "--bind_ip", self.addresses, *self.options, "--port", str(self.port),
              "--auth", "--nounixsocket", "--wiredTigerCacheSizeGB", "0.5", "--logpath", self.directory / "log",
              "--setParameter", "diagnosticDataCollectionEnabled=false", "--setParameter", "scramSHA256IterationCount=5000", *self._replication()], stdout=subprocess.DEVNULL)
         try:

@@ -1,0 +1,56 @@
+#include "streams/store/safeguards.h"
+
+#include "core/error.h"
+
+static const AddressRule *rule_of(const Setting *settings)
+{
+    const Setting *url = settings ? setting_find(settings, "url") : NULL;
+    return url ? url->address : NULL;
+}
+
+static const char *url_of(const json_t *sealed)
+{
+    return json_text(json_object_get(sealed, "config"), "url");
+}
+
+static char *exposed_servers(const AddressRule *rule, const json_t *sealed)
+{
+    return rule && rule->exposed_servers && url_of(sealed) ? rule->exposed_servers(url_of(sealed)) : NULL;
+}
+
+json_t *safeguards_add(const Setting *settings, const json_t *given, const json_t *before,
+                       gboolean from_member, GError **error)
+{
+    const AddressRule *rule = rule_of(settings);
+    g_autoptr(json_t) sealed = json_deep_copy(given);
+    if (!rule || !url_of(given))
+        return g_steal_pointer(&sealed);
+    g_autofree char *servers = exposed_servers(rule, given), *former_servers = exposed_servers(rule, before);
+    if (servers && g_strcmp0(servers, former_servers) != 0) {
+        g_autofree char *verified = rule->with_verification(url_of(given));
+        json_object_set_new(json_object_get(sealed, "config"), "url", json_string(verified));
+    }
+    gboolean has_same_url = g_strcmp0(url_of(sealed), url_of(before)) == 0;
+    if (!(has_same_url ? json_flag(before, "needs_password") : from_member))
+        return g_steal_pointer(&sealed);
+    if (!rule->sees_password_request && !url_has_password(url_of(given)))
+        return fail_null(
+            error, ERROR_DENIED,
+            "the address needs USER:PASSWORD@ before its host; only an owner may add a connection with no password");
+    json_object_set_new(sealed, "needs_password", json_true());
+    return g_steal_pointer(&sealed);
+}
+
+gboolean safeguards_lack_tls(const Setting *settings, const json_t *sealed)
+{
+    g_autofree char *servers = exposed_servers(rule_of(settings), sealed);
+    return servers != NULL;
+}
+
+json_t *safeguards_config(const json_t *sealed)
+{
+    json_t *config = json_copy(json_object_get(sealed, "config"));
+    if (json_flag(sealed, "needs_password"))
+        json_object_set_new(config, CONFIG_NEEDS_PASSWORD, json_true());
+    return config;
+}
