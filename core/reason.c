@@ -88,6 +88,9 @@ static const ReasonRow ROWS[REASON_COUNT] = {
     [REASON_UNVERIFIED] =
         {"unverified", HEALTH_ATTENTION, 0, "A connection from release 0.1.0 does not verify its server",
          "state a TLS mode in its address, with `weir connection update` or in the connections file"},
+    [REASON_WITHHELD] = {"withheld", HEALTH_ATTENTION, 0,
+                         "An excluded column has gone, so new columns are left out",
+                         "replace its name in `exclude_columns` with its new one, or take it out"},
     [REASON_BUDGET] = {"budget", HEALTH_ATTENTION, 0,
                        "The flow's daily budget does not keep up with its changes",
                        "raise `destination.daily_budget`, or partition its large tables"},

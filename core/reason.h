@@ -59,6 +59,7 @@ typedef enum {
     REASON_QUEUED,
     REASON_BUDGET,
     REASON_UNVERIFIED,
+    REASON_WITHHELD,
 
     REASON_COUNT,
 } ReasonKind;

@@ -259,7 +259,7 @@ static gboolean follow(Follower *follower, GError **error)
     if (!source || !follower_load_log(follower, error))
         return FALSE;
     follower->driver = source->connector->log;
-    follower->tables = tables_of(follower, follower->live->resolved);
+    follower->tables = tables_of(follower, follower->live);
     take_rows(follower);
     const char *loss;
     Log *log = check_may_open(follower, error) ? open_log(follower, &loss, error) : NULL;

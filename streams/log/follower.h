@@ -84,7 +84,7 @@ gboolean stuck_retry(Follower *follower, GError **error);
 
 /* tables.c */
 /* Replaces follower->unfit. */
-GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved);
+GPtrArray *tables_of(Follower *follower, const LiveStream *live);
 /* Sets `outdated` if the flow now selects other tables, columns or keys, by a catalog up to `age`
  * microseconds old. */
 gboolean tables_refresh(Follower *follower, gint64 age, GError **error);

@@ -2,6 +2,7 @@
 #include "core/strv.h"
 #include "streams/log/follower.h"
 #include "streams/run/dispatch.h"
+#include "streams/run/withhold.h"
 #include "streams/store/following.h"
 
 enum { REFRESH_SECONDS = 90 };
@@ -46,13 +47,16 @@ static Followed *followed_new(const Flow *flow, const Mapping *mapping, const En
     return table;
 }
 
-GPtrArray *tables_of(Follower *follower, const ResolvedFlow *resolved)
+GPtrArray *tables_of(Follower *follower, const LiveStream *live)
 {
+    const ResolvedFlow *resolved = live->resolved;
     GPtrArray *tables = g_ptr_array_new_with_free_func(followed_free);
     json_decref(follower->unfit);
     follower->unfit = json_object();
-    FOR_EACH(const Mapping, mapping, resolved->mappings) {
+    FOR_EACH(Mapping, mapping, resolved->mappings) {
         g_autoptr(GError) failure = NULL;
+        if (mapping->entity)
+            withhold_columns(mapping, mapping->entity, json_object_get(live->entities, mapping->name));
         Followed *table = followed_new(resolved->flow, mapping, mapping->entity, &failure);
         json_t *why = !table && mapping->entity ? unfitness(follower, resolved, mapping, failure) : NULL;
         if (table)
@@ -128,7 +132,7 @@ gboolean tables_refresh(Follower *follower, gint64 age, GError **error)
     g_autoptr(LiveStream) live = stream_refresh(links, follower->job->stream_id, -age, error);
     if (!live)
         return FALSE;
-    g_autoptr(GPtrArray) tables = tables_of(follower, live->resolved);
+    g_autoptr(GPtrArray) tables = tables_of(follower, live);
     follower->outdated |= !are_same_tables(tables, follower->tables);
     return TRUE;
 }

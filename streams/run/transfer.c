@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/schema/naming.h"
 #include "streams/run/claim.h"
+#include "streams/run/withhold.h"
 #include "streams/store/catalogs.h"
 
 static void add_layout_column(GStrvBuilder *columns, const char *name)
@@ -64,6 +65,8 @@ static gboolean open_source(Transfer *transfer, const char *name, GError **error
     transfer->entity =
         source ? source->connector->describe(source, name, transfer->request.query, error) : NULL;
     return transfer->entity &&
+           withhold_and_note(transfer->links->store, transfer->live, transfer->mapping, transfer->entity,
+                             error) &&
            mapping_mode(flow, transfer->mapping, transfer->entity, &transfer->mode, NULL, error);
 }
 

@@ -3,9 +3,45 @@
 import pytest
 
 from conformance.log import follow
+from harness.lab import sync
 from harness.waiting import eventually
 
 INCREMENTAL = {"mode": "incremental"}
+
+
+@pytest.mark.parametrize("trigger", ["full", "incremental", "log"])
+def test_an_excluded_column_does_not_arrive_under_a_new_name(lab, trigger):
+    def push(excluded):
+        keys = {"live": {"log": "on"}} if trigger == "log" else {"sync": sync(trigger)}
+        lab.push(layouts=[{"entity": "t", "exclude_columns": [excluded]}], **keys)
+
+    def arrives(statement, *columns):
+        lab.source.sql(statement)
+        if trigger != "log":
+            lab.run()
+        select = f"SELECT {', '.join(columns)} FROM {{}} ORDER BY id"
+        eventually(lambda: lab.destination.has("out.t") and set(columns) <= set(lab.destination.types("out.t")) and
+                   lab.destination.rows(select.format("out.t")) == lab.source.rows(select.format("t")))
+        assert "4242-4242" not in lab.destination.dump()
+        return set(lab.destination.types("out.t"))
+
+    lab.source.sql("CREATE TABLE t (id int PRIMARY KEY, card text)")
+    push("card")
+    arrives("INSERT INTO t VALUES (1, '4242-4242')", "id")
+    arrives("ALTER TABLE t ADD early int DEFAULT 1; UPDATE t SET early = 2", "id", "early")
+    stored = arrives("ALTER TABLE t RENAME card TO pan; ALTER TABLE t ADD note text; INSERT INTO t VALUES (2, '4242-4242', 3, 'x')", "id", "early")
+    assert not {"pan", "note"} & stored
+    eventually(lambda: any(reason["kind"] == "withheld" and "pan, note" in reason["message"] for reason in lab.status()["reasons"]))
+    push("pan")
+    assert "pan" not in arrives("INSERT INTO t VALUES (3, '4242-4242', 4, 'y')", "id", "early", "note")
+    assert "withheld" not in {reason["kind"] for reason in lab.status()["reasons"]}
+
+
+def test_an_excluded_column_that_is_renamed_before_the_first_run_stops_it(lab):
+    lab.source.sql("CREATE TABLE t (id int PRIMARY KEY, card text); INSERT INTO t VALUES (1, '4242-4242')")
+    lab.push(layouts=[{"entity": "t", "exclude_columns": ["card"]}])
+    lab.source.sql("ALTER TABLE t RENAME card TO pan")
+    assert "excluded column `card`" in lab.run(ok=False)[0]["error"] and "4242-4242" not in lab.destination.dump()
 
 
 def test_a_column_grows_with_its_source_while_a_view_uses_it(lab):

@@ -1,0 +1,1 @@
+ALTER TABLE entities ADD known_columns jsonb;  -- see streams/run/withhold.h
