@@ -71,6 +71,14 @@ class Values:
         [reject] = rejects(site)
         assert (reject["table"], json.loads(reject["record"])) == ("t", {"id": None, "s": "lost"}) and "NULL" in reject["reason"]
 
+    def test_a_value_that_cannot_be_coerced_is_kept_among_the_rejects_as_it_came(self, site, warehouse):
+        query = "SELECT * FROM (VALUES (1, '12', 'Y'), (2, '12abc', 'n'), (3, '7', 'maybe')) t(id, n, flag)"
+        site.push(source={"type": "database", "query": query}, table={"table_name": "t"}, conflict={"key_columns": ["id"]},
+                  type_coercions=[{"column": "n", "targetType": "integer"}, {"column": "flag", "targetType": "boolean"}])
+        assert site.run()[0]["rowsRejected"] == 2 and warehouse.rows("t", "n", "flag") == [(12, True)]
+        kept = "".join(reject["record"] for reject in rejects(site))
+        assert "12abc" in kept and "maybe" in kept
+
     def test_tables_only_grow(self, site, warehouse):
         site.source.sql("CREATE TABLE t (id int PRIMARY KEY, old text, n int, code int); INSERT INTO t VALUES (1, 'kept', 7, 8), (2, 'too', 0, 0)")
         site.push(sync=sync("incremental"))
