@@ -125,15 +125,13 @@ gboolean record_claim(Record *record, const Target *target, const char *identity
         member_set_json(&record->checkpoints[LANE_READS], NULL);
     if (empty && !ours)
         record->first_load_from = record->swept_until = 0;
-    /* Another installation's clock may be ahead. */
-    gint64 parted_at = MIN(owner_parted_at(record->owner), target->applicant.now);
-    if (!ours && record->stream_id)
-        parted_at = target->applicant.now;
+    json_t *owner = owner_after_claim(record->owner, &target->applicant);
+    if (!empty)
+        owner_note_claim(owner, record->owner, record->stream_id, target->stream_id, target->applicant.now);
     member_set_text(&record->stream_id, target->stream_id);
     member_set_text(&record->entity, target->entity);
     member_set_text(&record->identity, identity);
-    member_set_json(&record->owner, owner_after_claim(record->owner, &target->applicant));
-    owner_note_parting(record->owner, empty && !ours ? 0 : parted_at);
+    member_set_json(&record->owner, owner);
     member_set_json(&record->last_use, use_after_claim(record->last_use, &target->applicant));
     record->fences[target->lane] = target->fence;
     return empty && !ours;
@@ -199,7 +197,7 @@ gboolean record_release(Record *record, const Target *target)
         use_is_another_copys(record->last_use, &target->applicant))
         return FALSE;
     member_set_json(&record->owner, owner_after_claim(record->owner, &target->applicant));
-    owner_note_parting(record->owner, target->applicant.now);
+    owner_note_release(record->owner, target->stream_id, target->applicant.now);
     member_set_text(&record->stream_id, NULL);
     member_set_text(&record->entity, NULL);
     for (Lane lane = 0; lane < LANE_COUNT; lane++)

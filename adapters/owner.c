@@ -149,9 +149,19 @@ static void set_number(json_t *note, const char *key, gint64 number)
     json_object_set_new(note, key, json_integer(number));
 }
 
-void owner_note_parting(json_t *owner, gint64 instant)
+void owner_note_release(json_t *owner, const char *stream_id, gint64 now)
 {
-    set_number(owner, "parted_at", instant);
+    json_object_set_new(owner, "released_by", json_string(stream_id));
+    set_number(owner, "released_at", now);
+}
+
+/* Another installation's clock may be ahead. */
+void owner_note_claim(json_t *owner, const json_t *before, const char *former, const char *stream_id,
+                      gint64 now)
+{
+    const char *last = former ? former : json_text(before, "released_by");
+    if (last && !g_str_equal(last, stream_id))
+        set_number(owner, "parted_at", former ? now : MIN(json_int(before, "released_at"), now));
 }
 
 gint64 owner_parted_at(const json_t *owner)

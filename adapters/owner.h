@@ -73,8 +73,11 @@ gboolean use_must_be_told(const json_t *last_use, const Applicant *applicant);
 
 /* The notes after a claim. The former ones may be NULL. */
 json_t *owner_after_claim(const json_t *owner, const Applicant *applicant);
-/* Notes that rows in the table may have versions from another stream, up to that instant. */
-void owner_note_parting(json_t *owner, gint64 instant);
+/* These two keep the instant up to which the table's rows may have versions from another stream than the one
+ * that has it. `former` is the stream that the record names, or NULL. */
+void owner_note_release(json_t *owner, const char *stream_id, gint64 now);
+void owner_note_claim(json_t *owner, const json_t *before, const char *former, const char *stream_id,
+                      gint64 now);
 /* That instant, or 0. */
 gint64 owner_parted_at(const json_t *owner);
 json_t *use_after_claim(const json_t *last_use, const Applicant *applicant);

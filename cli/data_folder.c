@@ -79,8 +79,9 @@ static gboolean offer_local(const DataFolder *folder, Store *store, GError **err
 {
     g_autofree char *url = embedded_url(folder->embedded, DATABASE_LOCAL);
     g_autoptr(json_t) config = json_pack("{ss}", "url", url);
-    ConnectionSpec spec = {"local", "local", "postgres",
-                           "A database in the data folder; `weir psql` opens it", .config = config};
+    ConnectionSpec spec = {"local",          "local",
+                           "postgres",       "A database in the data folder; `weir psql` opens it",
+                           .config = config, .is_vouched_for = TRUE};
     g_autoptr(json_t) saved = connection_save(store, &spec, TRUE, error);
     return saved != NULL;
 }

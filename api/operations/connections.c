@@ -87,9 +87,10 @@ static json_t *save(const OperationCall *call, const ConnectionSpec *spec, gbool
     return saved;
 }
 
-static gboolean is_from_owner(const OperationCall *call)
+static gboolean is_address_from_owner(const OperationCall *call)
 {
-    return call->caller->role == ROLE_OWNER && call->caller->may_write;
+    return call->caller->role == ROLE_OWNER && call->caller->may_write &&
+           json_object_get(json_object_get(call->input, "config"), "url");
 }
 
 HANDLER(create_connection)
@@ -102,7 +103,7 @@ HANDLER(create_connection)
                            json_text(input, "description"),
                            config,
                            .may_await = TRUE,
-                           .from_member = !is_from_owner(call)};
+                           .is_vouched_for = is_address_from_owner(call)};
     return save(call, &spec, FALSE, error);
 }
 
@@ -169,7 +170,7 @@ HANDLER(update_connection)
                            description ? description : json_text(connection, "description"),
                            config,
                            .may_await = !json_flag(connection, "active"),
-                           .from_member = !is_from_owner(call)};
+                           .is_vouched_for = is_address_from_owner(call)};
     return check_redirection(call->store, connection, before, config, given, error)
                ? save(call, &spec, TRUE, error)
                : NULL;

@@ -115,7 +115,7 @@ static Pg *log_in(const PgOptions *options, GError **error)
     if (options->needs_password && !PQconnectionUsedPassword(pg_raw(pg)))
         return fail_null(
             error, ERROR_DENIED,
-            "the server let the controller in without asking for the password; make it ask, or have an owner add this connection");
+            "the server let the controller in without asking for the password; make it ask, or have an owner enter the address");
     int major = pg_major(pg);
     if (major < options->oldest_major)
         return fail_null(error, ERROR_INVALID, "the server is PostgreSQL %d; this needs %d or later", major,

@@ -219,7 +219,8 @@ static const char *convert(const Coercions *coercions, const Rule *rule, GString
     return NULL;
 }
 
-/* A value that cannot be converted stays as it came, for its reject to show. */
+/* A value that cannot be converted stays as it came, for its reject to show. The row's other values are still
+ * converted, since it is by its key that a reject spares the stored row. */
 static void coerce_cell(Coercions *coercions, const Rule *rule, Batch *batch, guint row)
 {
     Cell *cell = (Cell *)batch_row(batch, row) + rule->column;
@@ -227,12 +228,12 @@ static void coerce_cell(Coercions *coercions, const Rule *rule, Batch *batch, gu
     g_string_append_len(g_string_truncate(value, 0), batch_value(batch, *cell), cell->length);
     const char *flaw = transform(rule->transformer, value);
     flaw = flaw ? flaw : convert(coercions, rule, value);
-    if (flaw)
+    if (!flaw)
+        *cell = batch_store(batch, value->str, value->len);
+    else if (!batch_fault(batch, row))
         batch_set_fault_at(batch, row,
                            g_strdup_printf("`type_coercions`: the value of `%s` %s",
                                            schema_column(coercions->schema, rule->column)->name, flaw));
-    else
-        *cell = batch_store(batch, value->str, value->len);
 }
 
 void coercions_apply(Coercions *coercions, Batch *batch)
@@ -244,7 +245,7 @@ void coercions_apply(Coercions *coercions, Batch *batch)
             Cell *cell = (Cell *)batch_row(batch, row) + rule->column;
             if (cell->length == CELL_NULL && rule->null_value)
                 *cell = batch_store(batch, rule->null_value, strlen(rule->null_value));
-            else if (cell->length >= 0 && changes && !batch_fault(batch, row))
+            else if (cell->length >= 0 && changes)
                 coerce_cell(coercions, rule, batch, row);
         }
     }

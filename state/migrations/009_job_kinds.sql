@@ -64,7 +64,10 @@ BEGIN
         INSERT INTO jobs (stream_id, kind, subject, run_id, confirmed, forced)
         VALUES (stream, wanted, entity_name, run, confirms, forces);
     ELSIF job.replica IS NULL THEN
-        UPDATE jobs SET run_id = run, run_at = least(run_at, now()), confirmed = confirmed OR confirms, gives_way = false,
+        -- What a failed run has read may be old by now, so a new one does not go on from it. A job with a new id starts over.
+        -- A first load goes on all the same, and so does a resync that only a tick has joined.
+        UPDATE jobs SET id = CASE WHEN job.run_id IS NULL AND loaded AND (by_hand OR kind = 'poll') THEN fresh_number() ELSE id END,
+            run_id = run, run_at = least(run_at, now()), confirmed = confirmed OR confirms, gives_way = false,
             forced = forced OR forces, failures = CASE WHEN by_hand THEN 0 ELSE failures END
         WHERE id = job.id;
     ELSIF confirms THEN

@@ -152,7 +152,9 @@ gboolean transfer_open_table(Transfer *transfer, const Job *job, Lane lane, GErr
 {
     Links *links = transfer->links;
     const Flow *flow = transfer->live->stream->flow;
-    if (!open_table(transfer, job, lane, error))
+    if (!open_table(transfer, job, lane, error) ||
+        !withhold_check_memory(links->store, transfer->live, transfer->mapping, transfer->entity,
+                               transfer_stored(transfer).fields, error))
         return FALSE;
     links_turn_to(links, SIDE_SOURCE);
     ReadRequest *request = &transfer->request;

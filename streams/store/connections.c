@@ -233,7 +233,7 @@ static json_t *sealed_form(const ConnectionSpec *spec, const Setting *settings, 
 {
     g_autofree char *connector = g_ascii_strdown(spec->connector, -1);
     g_autoptr(json_t) given = json_pack("{ss sO}", "connector", connector, "config", spec->config);
-    return safeguards_add(settings, given, before, spec->from_member, error);
+    return safeguards_add(settings, given, before, spec->is_vouched_for, error);
 }
 
 json_t *connection_config_to_try(Store *store, const ConnectionSpec *spec, gboolean replaces, GError **error)

@@ -14,7 +14,7 @@ typedef struct {
      * apart, so its connections may name a workspace's connector, or settings of one, that are not applied
      * yet. */
     const json_t *from_environment;
-    gboolean from_member; /* and not from an owner or the connections file; see safeguards.h */
+    gboolean is_vouched_for; /* an owner or the connections file gave its address; see safeguards.h */
 } ConnectionSpec;
 
 /* Connections are shown as {"id", "name", "connector", "description", "settings", "status", "error"}. */

@@ -77,7 +77,8 @@ static ConnectionSpec spec_of(const json_t *entry)
                             json_text(entry, "description"),
                             json_object_get(entry, "config"),
                             FALSE,
-                            .from_environment = json_object_get(entry, "from_environment")};
+                            .from_environment = json_object_get(entry, "from_environment"),
+                            .is_vouched_for = TRUE};
 }
 
 static json_t *settings_from_environment(const Node *entry)

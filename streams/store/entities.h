@@ -24,6 +24,6 @@ gboolean entity_count_events(Store *store, const char *stream_id, const char *en
 /* Whether its table has records that must be fetched again. */
 gboolean entity_set_in_doubt(Store *store, const char *stream_id, const char *entity, gboolean in_doubt,
                              GError **error);
-/* An array; see streams/run/withhold.h. */
+/* See streams/run/withhold.h. */
 gboolean entity_set_known_columns(Store *store, const char *stream_id, const char *entity,
                                   const json_t *names, GError **error);

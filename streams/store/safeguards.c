@@ -19,7 +19,7 @@ static char *exposed_servers(const AddressRule *rule, const json_t *sealed)
 }
 
 json_t *safeguards_add(const Setting *settings, const json_t *given, const json_t *before,
-                       gboolean from_member, GError **error)
+                       gboolean is_vouched_for, GError **error)
 {
     const AddressRule *rule = rule_of(settings);
     g_autoptr(json_t) sealed = json_deep_copy(given);
@@ -31,7 +31,7 @@ json_t *safeguards_add(const Setting *settings, const json_t *given, const json_
         json_object_set_new(json_object_get(sealed, "config"), "url", json_string(verified));
     }
     gboolean has_same_url = g_strcmp0(url_of(sealed), url_of(before)) == 0;
-    if (!(has_same_url ? json_flag(before, "needs_password") : from_member))
+    if (is_vouched_for || (has_same_url && !json_flag(before, "needs_password")))
         return g_steal_pointer(&sealed);
     if (!rule->sees_password_request && !url_has_password(url_of(given)))
         return fail_null(

@@ -15,7 +15,7 @@
 
 /* What to store in place of `given`. `before` is what is stored now, or NULL. */
 json_t *safeguards_add(const Setting *settings, const json_t *given, const json_t *before,
-                       gboolean from_member, GError **error);
+                       gboolean is_vouched_for, GError **error);
 /* Whether its password may travel to a server that is not verified, although its address does not say so. */
 gboolean safeguards_lack_tls(const Setting *settings, const json_t *sealed);
 /* The config to open it with. */

@@ -29,7 +29,7 @@ LiveStream *stream_load(Store *store, const char *id, const char *only, GError *
         " (SELECT coalesce(json_object_agg(name, json_build_object('table', place->'table', 'place', place,"
         "   'epoch', epoch, 'rebuild', rebuild, 'retired', retired, 'missing', missing, 'inDoubt', in_doubt,"
         "   'gap', gap, 'followed', followed, 'logWritten', log_written,"
-        "   'takeover', takeover, 'knownColumns', known_columns, 'everLoaded', backfilled_at IS NOT NULL)), '{}')"
+        "   'takeover', takeover, 'knownColumns', known_columns)), '{}')"
         "  FROM entities WHERE stream_id = $1 AND ($2::text IS NULL OR name = $2))"
         " FROM streams WHERE id = $1",
         PG_ARGS(id, only), error);

@@ -165,6 +165,7 @@ def test_a_log_that_waits_for_the_budget_is_well_after_a_hiccup_and_never_loses_
     eventually(lambda: reasons(site) == ["budget"])
 
     stand_still_for(site, "2 h")
+    eventually(lambda: site.weir.state.value("SELECT advanced_at > now() - interval '1 h' FROM weir.logs WHERE stream_id = %s", site.status()["id"]))
     fill_log(site, 30)
     measure_now(site)
     eventually(lambda: "log-kept" in reasons(site))

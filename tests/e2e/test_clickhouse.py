@@ -134,6 +134,7 @@ def test_a_locked_limit_on_drops_matters_only_to_a_table_over_it(site, warehouse
     asked = site.weir.queue(site.slug)
     assert "max_table_size_to_drop should not be changed" in eventually(lambda: site.weir.runs(asked)[0]["error"])
     front.locked = set()
+    site.weir.wait(asked, ok=None)
     site.source.sql(CHANGE.format("items"))
     site.run()
     assert warehouse.rows("items", "id", "name") == AFTER and helpers(warehouse) == []

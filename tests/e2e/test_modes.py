@@ -103,7 +103,8 @@ def test_a_sweep_of_most_rows_waits_for_a_person(shop):
     shop.source.sql("DELETE FROM items WHERE id > 100")
     assert "remove 900 of the table's 1000" in shop.run(ok=False)[0]["error"]
     assert shop.destination.count("out.items") == 1000
-    shop.backfill()
+    shop.backfill(ok=False)
+    shop.backfill(force=True)
     assert shop.destination.count("out.items") == 100
 
 

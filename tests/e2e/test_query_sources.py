@@ -114,6 +114,16 @@ def test_a_coercion_is_exact_or_rejects_its_row(lab, source_type, target, conver
     assert run["rowsRejected"] == len(refused) == lab.destination.value("SELECT count(*) FROM out._weir_rejects WHERE reason LIKE '%%`v` is %%'")
 
 
+def test_a_row_that_a_coercion_rejects_keeps_its_stored_version_under_a_converted_key(lab):
+    lab.source.sql("CREATE TABLE t AS VALUES ('A@X', '1'), ('B@X', '2')")
+    push(lab, "SELECT column1 AS email, column2 AS n FROM t", conflict={"key_columns": ["email"]}, resync={"sweep_deletes": True},
+         type_coercions=[{"column": "n", "targetType": "integer"}, {"column": "email", "transformer": "lowercase"}])
+    lab.run()
+    lab.source.sql("UPDATE t SET column2 = '12.9' WHERE column1 = 'A@X'")
+    assert lab.run()[0]["rowsRejected"] == 1
+    assert lab.destination.rows("SELECT email, n FROM out.result ORDER BY 1") == [("a@x", 1), ("b@x", 2)]
+
+
 def test_a_coercion_with_an_unknown_type_or_column_converts_nothing(lab):
     for target, hint in (("sha256", "is not one of string, integer"), ("intger", "did you mean `integer`")):
         plan = push(lab, "SELECT 1 AS id", ok=False, conflict=BY_ID, type_coercions=[{"column": "id", "targetType": target}])

@@ -215,6 +215,21 @@ def test_polls_and_verifications_go_on_beside_a_refused_resync(lab):
     assert lab.weir.wait(lab.weir.queue(lab.slug, "verify"))[0]["differences"]["extra"] == 1999
 
 
+def test_a_run_after_a_failed_one_does_not_publish_what_that_one_read(lab, postgres):
+    role = as_role(postgres, lab, lab.destination_name, lab.destination)
+    lab.destination.sql(f"GRANT CREATE ON DATABASE {lab.destination.name} TO {role}")
+    lab.source.sql("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT generate_series(1, 3), 'first'")
+    lab.push(sync=sync("full", "overwrite"))
+    lab.run()
+    lab.source.sql("UPDATE t SET v = 'second'; DELETE FROM t WHERE id = 3")
+    lab.destination.sql(f"REVOKE DELETE ON out.t FROM {role}")
+    assert lab.run(ok=False)[0]["rowsRead"] == 2
+    lab.source.sql("UPDATE t SET v = 'third'")
+    lab.destination.sql(f"GRANT DELETE ON out.t TO {role}")
+    lab.run()
+    assert lab.destination.column("SELECT v FROM out.t") == ["third"] * 2
+
+
 def test_a_verification_does_not_wait_for_ever_behind_a_failing_load(lab, postgres):
     lab.source.sql(ONE_ROW)
     lab.push()

@@ -146,8 +146,13 @@ def test_only_an_owner_adds_a_connection_that_gets_in_without_a_password(weir, m
         with pytest.raises(AssertionError, match="without asking for the password"):
             weir.api("GET", f"/connections/careful?database={trusting.name}")
         weir.connect("owners", url=trusting.url)
+        weir.api("PATCH", "/connections/unchecked", {"description": "Seen", "check": False})
+        assert "without asking for the password" in as_member("/connections/unchecked/probe", entity="t")
+        weir.api("PATCH", "/connections/unchecked", {"config": {"url": trusting.url}})
+        assert not as_member("/connections/unchecked/probe", entity="t")
 
     shop = mariadb.database()
     assert not member_adds("shop", "mysql", shop.url)
     for connector, url in (("mysql", shop.url.replace(f":{MYSQL_PASSWORD}@", "@")), ("mongodb", "mongodb://127.0.0.1:1/"), ("clickhouse", "http://default:@127.0.0.1:1")):
         assert "only an owner" in member_adds("open", connector, url, check=False)
+    assert "must look like" in member_adds("certified", "mongodb", "mongodb://someone:unused@127.0.0.1:1/?authMechanism=MONGODB-X509")

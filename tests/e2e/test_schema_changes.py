@@ -37,6 +37,25 @@ def test_an_excluded_column_does_not_arrive_under_a_new_name(lab, trigger):
     assert "withheld" not in {reason["kind"] for reason in lab.status()["reasons"]}
 
 
+@pytest.mark.parametrize("steps, is_remembered", [(["RENAME card TO old; ALTER TABLE t ADD card text"], True),
+                                                  (["RENAME card TO old", "ADD card text"], True), (["RENAME card TO old", "ADD card text"], False)])
+def test_an_excluded_column_stays_out_when_its_name_is_used_again(lab, steps, is_remembered):
+    lab.source.sql("CREATE TABLE t (id int PRIMARY KEY, card text); INSERT INTO t VALUES (1, '4242-4242')")
+    lab.push(layouts=[{"entity": "t", "exclude_columns": ["card"]}])
+    lab.run()
+    if not is_remembered:  # as after an upgrade
+        lab.weir.state.sql("UPDATE weir.entities SET known_columns = NULL")
+    for step in steps:
+        lab.source.sql(f"ALTER TABLE t {step}")
+        lab.run()
+        assert "withheld" in {reason["kind"] for reason in lab.status()["reasons"]} and "4242-4242" not in lab.destination.dump()
+    lab.push(layouts=[{"entity": "t", "exclude_columns": ["card", "old"]}])
+    lab.run()
+    lab.source.sql("ALTER TABLE t ADD note text")
+    lab.run()
+    assert {"card", "old", "note"} & set(lab.destination.types("out.t")) == {"note"}
+
+
 def test_an_excluded_column_that_is_renamed_before_the_first_run_stops_it(lab):
     lab.source.sql("CREATE TABLE t (id int PRIMARY KEY, card text); INSERT INTO t VALUES (1, '4242-4242')")
     lab.push(layouts=[{"entity": "t", "exclude_columns": ["card"]}])

@@ -79,6 +79,17 @@ class Log:
         site.source.sql("UPDATE b SET n = 2")
         same_rows(site, warehouse.live, "b", "id", "n")
 
+        # Its own former table is no reason to start the log afresh.
+        loaded(site)
+        origin = "SELECT origin FROM weir.logs WHERE stream_id = %s", site.status()["id"]
+        before = site.weir.state.value(*origin)
+        follow(site, layouts=[{"entity": "a"}])
+        site.weir.settle()
+        site.source.sql("UPDATE b SET n = 3")
+        follow(site, layouts=[{"entity": "a"}, {"entity": "b"}])
+        same_rows(site, warehouse.live, "b", "id", "n")
+        assert site.weir.state.value(*origin) == before
+
     def test_a_table_that_is_dropped_under_the_log_is_read_again(self, site, warehouse):
         site.source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
         follow(site)

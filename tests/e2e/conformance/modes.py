@@ -111,7 +111,7 @@ class Modes:
         site.run()
         site.source.sql("ALTER TABLE t DROP dropped; DELETE FROM t")
         site.push(**keys, layouts=[{"entity": "t", "exclude_columns": ["secret"]}])
-        site.backfill()
+        site.backfill(force=True)
         assert warehouse.rows("t", "_weir_version", "kept", "secret", "dropped") == [(1, "k", "s", "d"), (2, "k", None, None)]
 
     def test_ignore_keeps_a_live_row_but_takes_one_that_returns_after_its_delete(self, site, warehouse):
