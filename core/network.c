@@ -20,7 +20,9 @@ enum {
 
 struct NetworkWatch {
     GThread *thread;
-    GAsyncQueue *stop;
+    GMutex lock; /* for what follows */
+    GCond woken;
+    gboolean stopping;
 };
 
 /* shutdown() alone would leave a server that is blocked in writing to us waiting for room. */
@@ -96,25 +98,30 @@ static void sweep(void)
         check((int)g_ascii_strtoll(name, NULL, 10));
 }
 
-static gpointer watch_sockets(gpointer stop)
+static gpointer watch_sockets(gpointer data)
 {
-    while (!g_async_queue_timeout_pop(stop, SWEEP_EVERY * G_TIME_SPAN_SECOND))
-        sweep();
+    NetworkWatch *watch = data;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
+    while (!watch->stopping)
+        if (!g_cond_wait_until(&watch->woken, &watch->lock,
+                               g_get_monotonic_time() + SWEEP_EVERY * G_TIME_SPAN_SECOND))
+            sweep();
     return NULL;
 }
 
 NetworkWatch *network_watch_start(void)
 {
-    NetworkWatch *watch = g_new(NetworkWatch, 1);
-    watch->stop = g_async_queue_new();
-    watch->thread = g_thread_new("network", watch_sockets, watch->stop);
+    NetworkWatch *watch = g_new0(NetworkWatch, 1);
+    watch->thread = g_thread_new("network", watch_sockets, watch);
     return watch;
 }
 
 void network_watch_stop(NetworkWatch *watch)
 {
-    g_async_queue_push(watch->stop, watch);
+    g_mutex_lock(&watch->lock);
+    watch->stopping = TRUE;
+    g_cond_signal(&watch->woken);
+    g_mutex_unlock(&watch->lock);
     g_thread_join(watch->thread);
-    g_async_queue_unref(watch->stop);
     g_free(watch);
 }
