@@ -115,7 +115,7 @@ def test_a_slow_destination_gets_one_unbroken_snapshot(lab, shop, reads_of):
 
 def test_cancelling_does_not_wait_for_the_server(lab, shop):
     # Unlike SLEEP(), this goes on when its client has gone.
-    push_query(lab, "SELECT BENCHMARK(10000000000, MD5('busy')) AS id", sync={"write_mode": "append"})
+    push_query(lab, "SELECT BENCHMARK(10000000000, SHA2('busy', 256)) AS id", sync={"write_mode": "append"})
     run = lab.weir.queue(lab.slug)
     busy = f"SELECT 1 FROM information_schema.processlist WHERE user = '{USER}' AND info LIKE '%BENCHMARK%'"
     eventually(lambda: shop.sql(f"{busy} AND time >= 2"))
